@@ -1,0 +1,70 @@
+"""What the benchmark drivers share: running programs, reading their figures and printing the table."""
+
+import argparse
+import statistics
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    result = argparse.ArgumentParser(description=description)
+    result.add_argument("--krn", type=Path, default=ROOT / "build/bin/krn", help="the binary to measure")
+    return result
+
+
+def run(command: Sequence[str | Path], environment: Mapping[str, str] | None = None) -> str:
+    """Return the command's standard output. A failure ends the benchmark."""
+    result = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=False)
+    if result.returncode != 0:
+        sys.exit(f"{result.stdout}{' '.join(map(str, command))} ended with status {result.returncode}")
+    return result.stdout
+
+
+def figures(command: Sequence[str | Path]) -> dict[str, list[float]]:
+    """Run a program that prints lines of a name followed by numbers."""
+    lines = [line.split() for line in run(command).splitlines()]
+    return {name: [float(number) for number in numbers] for name, *numbers in lines}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Samples, in seconds, of one job done by krn and by a peer."""
+
+    job: str
+    ours: Sequence[float]
+    peer_name: str
+    peer: Sequence[float]
+    target: float | None = None
+
+    @property
+    def speed(self) -> float:
+        """krn's speed as a multiple of the peer's."""
+        return statistics.median(self.peer) / statistics.median(self.ours)
+
+
+def duration(samples: Sequence[float]) -> str:
+    """The median, and half the range as a share of it."""
+    median = statistics.median(samples)
+    spread = (max(samples) - min(samples)) / 2 / median
+    value = f"{median * 1e3:.3f} ms" if median >= 1e-4 else f"{median * 1e6:.2f} us"
+    return f"{value} ±{spread:.0%}"
+
+
+def verdict(speed: float, target: float | None) -> str:
+    return "" if target is None else f"{target:.2f} {'met' if speed >= target else 'MISSED'}"
+
+
+def print_table(comparisons: Sequence[Comparison]) -> None:
+    rows = [("job", "krn", "peer", "", "speed ratio", "target")]
+    rows += [
+        (c.job, duration(c.ours), c.peer_name, duration(c.peer), f"{c.speed:.2f}", verdict(c.speed, c.target))
+        for c in comparisons
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

@@ -1,0 +1,7 @@
+// The kernel of examples/vadd.krn, for timing `nvcc -ptx`.
+
+__global__ void vadd(float *c, const float *a, const float *b, int n) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n)
+    c[i] = a[i] + b[i];
+}
