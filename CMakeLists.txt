@@ -1,0 +1,52 @@
+cmake_minimum_required(VERSION 3.25)
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "")
+project(krn VERSION 0.1.0 LANGUAGES C CXX)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+option(KRN_WERROR "Treat warnings as errors" ON)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-rtti -fno-pie -ffunction-sections -fdata-sections
+                    -ffp-contract=off $<$<BOOL:${KRN_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC 12 reports these inside std::string and std::optional, where there is no fault.
+  add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-stringop-overread)
+else()
+  # libstdc++ 12 uses functions that it has itself deprecated.
+  add_compile_options(-Wno-deprecated-declarations)
+endif()
+
+find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/llvm)
+find_package(Threads REQUIRED)
+# Static where Debian has the archive: start-up is quicker, and the binary runs where these are not installed.
+find_library(UTF8PROC NAMES libutf8proc.a utf8proc REQUIRED)
+find_library(FFI NAMES libffi.a ffi REQUIRED)
+find_library(BOOST_CONTEXT NAMES libboost_context.a boost_context REQUIRED)
+
+# A library made of one folder's sources. It can use only the libraries that it names.
+function(krn_library name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_library(${name} STATIC ${sources})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+add_link_options(-no-pie -Wl,--gc-sections -Wl,--as-needed)
+find_program(LLD ld.lld HINTS ${LLVM_TOOLS_BINARY_DIR})
+if(LLD)
+  cmake_path(GET LLD PARENT_PATH lld_folder)
+  add_link_options(-B${lld_folder} -fuse-ld=lld)
+endif()
+
+add_subdirectory(compiler)

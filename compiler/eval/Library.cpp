@@ -1,0 +1,139 @@
+#include "eval/Library.h"
+
+#include "syntax/Parse.h"
+
+#include <llvm/Support/SaveAndRestore.h>
+
+namespace krn {
+namespace {
+
+using Kind = LibraryImage::Kind;
+
+std::string imageFromEnvironment() {
+  const char *folder = std::getenv("KRN_STDLIB_DIR");
+  if (!folder)
+    return "";
+  Diagnostics errors;
+  std::string image = LibraryImage::build(folder, errors);
+  report(errors);
+  return image;
+}
+
+} // namespace
+
+Library::Library()
+    : storage(imageFromEnvironment()), image(storage.empty() ? embeddedLibrary() : storage), sources(image.files.size()),
+      fileModules(image.files.size()) {
+  for (const LibraryImage::File &file : image.files)
+    modules.try_emplace(std::string(image[file.module]));
+  modules["Base"] = &Module::base();
+}
+
+Module *Library::moduleAt(std::string_view path) {
+  auto found = modules.find(path);
+  if (found == modules.end())
+    return nullptr;
+  size_t dot = path.rfind('.');
+  if (!found->second)
+    found->second = &Module::create(Symbol(path.substr(dot + 1)), dot == std::string_view::npos ? nullptr : moduleAt(path.substr(0, dot)), true);
+  return found->second;
+}
+
+Module *Library::package(Symbol name) { return moduleAt(name.text()); }
+
+Module &Library::moduleOf(const LibraryImage::Entry &entry) {
+  Module *&module = fileModules[entry.file];
+  return *(module ? module : module = moduleAt(image[image.files[entry.file].module]));
+}
+
+const Node &Library::syntaxOf(const LibraryImage::Entry &entry) {
+  const LibraryImage::File &file = image.files[entry.file];
+  if (!sources[entry.file])
+    sources[entry.file] = &addEmbeddedSource(std::string(image[file.path]), image[file.contents]);
+  return *parse(*sources[entry.file], entry.begin, entry.end).statements.at(0);
+}
+
+void Library::evaluate(const LibraryImage::Entry &entry, Binding *binding) {
+  if (!evaluated.emplace(entry.file, entry.begin).second)
+    return;
+  // A name may first be needed in the middle of anything: while folding a constant, or with an exception on its way.
+  Interpreter &interpreter = Interpreter::get();
+  Thrown pending = std::move(interpreter.pending);
+  llvm::SaveAndRestore reserve(Interpreter::stackLimit, uintptr_t{0});
+  llvm::SaveAndRestore jit(interpreter.jit, JitPolicy::Never);
+  llvm::SaveAndRestore allocations(hostAllocations());
+  auto interrupted = Interpreter::interrupted;
+  Interpreter::interrupted = 0;
+  const Node &syntax = syntaxOf(entry);
+  interpreter.unrestricted([&] {
+    if (topLevel.evaluate(syntax, moduleOf(entry)))
+      return Value();
+    Diagnostic failure = interpreter.takeFailure(syntax.location);
+    if (binding && failure.kind == DiagnosticKind::Unsupported) {
+      binding->refusal = failure.message;
+      binding->isDeclared = true;
+    } else {
+      report(failure);
+    }
+    return Value();
+  });
+  Interpreter::interrupted = Interpreter::interrupted | interrupted;
+  interpreter.pending = std::move(pending);
+}
+
+void Library::define(Binding &binding) {
+  Module &module = *binding.owner;
+  if (&module == &Module::core())
+    return;
+  const LibraryImage::Entry *value = nullptr;
+  bool isFunction = false;
+  for (const LibraryImage::Entry &entry : image.named(binding.name.text())) {
+    if (entry.kind == Kind::Method || &moduleOf(entry) != &module)
+      continue;
+    binding.isExported |= entry.kind == Kind::Export;
+    isFunction |= entry.kind == Kind::Function;
+    value = entry.kind == Kind::Value ? &entry : value;
+  }
+  if (value) {
+    evaluate(*value, &binding);
+  } else if (isFunction) {
+    // A bare definition under the name of one of the compiler's types is a constructor.
+    if (const Value &builtin = Module::core().binding(binding.name).value; !builtin || !builtin.asType())
+      module.defineConstant(binding.name, newFunction(binding.name, module));
+  } else if (std::isupper(binding.name.text()[0])) {
+    if (Module *inner = moduleAt(module.qualifiedName() + "." + binding.name.str()))
+      module.defineConstant(binding.name, inner->value());
+  }
+}
+
+void Library::addMethods(TypeName &name) {
+  for (const LibraryImage::Entry &entry : image.named(name.name.text()))
+    if (entry.kind == Kind::Method)
+      evaluate(entry);
+}
+
+std::string_view Library::exporterOf(Symbol name) {
+  for (const LibraryImage::Entry &entry : image.named(name.text()))
+    if (entry.kind == Kind::Export)
+      return image[image.files[entry.file].module];
+  return package(name) ? name.text() : "";
+}
+
+std::string Library::documentation(const Module &module, Symbol name) {
+  std::string text;
+  for (const LibraryImage::Entry &entry : image.named(name.text()))
+    if ((entry.kind == Kind::Value || entry.kind == Kind::Function) && &moduleOf(entry) == &module)
+      if (const Node &syntax = syntaxOf(entry); syntax.is(Head::Doc))
+        text += (text.empty() ? "" : "\n") + syntax[0].text;
+  return text;
+}
+
+std::vector<std::string_view> Library::names(const Module &module, bool exportedOnly) {
+  std::vector<std::string_view> result;
+  for (const LibraryImage::Entry &entry : image.entries)
+    if ((exportedOnly ? entry.kind == Kind::Export : entry.kind != Kind::Method) && &moduleOf(entry) == &module)
+      result.push_back(image[entry.name]);
+  return result;
+}
+
+} // namespace krn

@@ -1,0 +1,40 @@
+// Loads the standard library, one name at a time.
+#pragma once
+
+#include "eval/TopLevel.h"
+#include "stdlib/Image.h"
+
+#include <map>
+#include <set>
+
+namespace krn {
+
+class Library final : public LibraryLoader {
+public:
+  /// Takes the embedded library, or the one in the folder that `KRN_STDLIB_DIR` names.
+  Library();
+
+  void define(Binding &binding) override;
+  void addMethods(TypeName &name) override;
+  Module *package(Symbol name) override;
+  std::string_view exporterOf(Symbol name) override;
+  std::string documentation(const Module &module, Symbol name) override;
+  std::vector<std::string_view> names(const Module &module, bool exportedOnly) override;
+
+private:
+  /// The module with this dotted path, if the library has one.
+  Module *moduleAt(std::string_view path);
+  Module &moduleOf(const LibraryImage::Entry &entry);
+  const Node &syntaxOf(const LibraryImage::Entry &entry);
+  void evaluate(const LibraryImage::Entry &entry, Binding *binding = nullptr);
+
+  std::string storage;
+  LibraryImage image;
+  TopLevel topLevel;
+  std::vector<const SourceFile *> sources;
+  std::vector<Module *> fileModules;
+  std::map<std::string, Module *, std::less<>> modules;
+  std::set<std::pair<uint32_t, uint32_t>> evaluated;
+};
+
+} // namespace krn

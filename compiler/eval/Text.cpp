@@ -1,0 +1,96 @@
+// The builtins on strings and characters.
+#include "eval/Interpreter.h"
+
+#include <charconv>
+#include <cmath>
+#include <llvm/ADT/APInt.h>
+#include <llvm/ADT/StringExtras.h>
+#include <utf8proc.h>
+
+namespace krn {
+namespace {
+
+Value shortestText(const Value &value) {
+  std::array<char, 40> buffer{};
+  auto text = [&](auto number, auto... precision) {
+    return std::string_view(buffer.data(), std::to_chars(buffer.begin(), buffer.end(), number, std::chars_format::scientific, precision...).ptr);
+  };
+  if (value.type() != core.float16)
+    return stringValue(value.type() == core.float64 ? text(value.as<double>()) : text(value.as<float>()));
+  auto half = value.as<_Float16>();
+  for (int digits = 0;; ++digits) {
+    std::string candidate(text(static_cast<double>(half), digits));
+    if (digits == 5 || static_cast<_Float16>(std::strtod(candidate.c_str(), nullptr)) == half)
+      return stringValue(candidate);
+  }
+}
+
+template <typename Number> Value formatted(const char *format, Number number) {
+  std::string text(std::max(0, std::snprintf(nullptr, 0, format, number)), '\0');
+  std::snprintf(text.data(), text.size() + 1, format, number);
+  return stringValue(text);
+}
+
+Value parseFloat(const Type *type, std::string_view text) {
+  const char *begin = text.data();
+  char *end = nullptr;
+  errno = 0;
+  Value result = type == core.float32 ? Value::ofBits(type, std::bit_cast<uint32_t>(std::strtof(begin, &end))) : floatValue(std::strtod(begin, &end));
+  bool outOfRange = errno == ERANGE && (type == core.float32 ? std::isinf(result.as<float>()) : std::isinf(result.as<double>()));
+  if (end == begin || outOfRange || !llvm::StringRef(text).drop_front(end - begin).trim().empty())
+    return nothingValue();
+  return type == core.float16 ? evaluateBits(Builtin::Fpconvert, std::array{typeValue(type), result}) : result;
+}
+
+Value concatenate(Values parts) {
+  std::string text;
+  for (const Value &part : parts) {
+    if (part.type() != core.string)
+      return Interpreter::get().raiseTypeError("string_concat", core.string, part);
+    text += part.asString();
+  }
+  return stringValue(text);
+}
+
+Value slice(const Value &string, int64_t first, int64_t last, bool oneByte) {
+  std::string_view text = string.asString();
+  if (last < first)
+    return stringValue("");
+  if (first < 1 || last > static_cast<int64_t>(text.size()))
+    return Interpreter::get().raise("BoundsError", {string, intValue(first < 1 ? first : last)});
+  return oneByte ? Value::ofBits(core.uint8, static_cast<uint8_t>(text[first - 1])) : stringValue(text.substr(first - 1, last - first + 1));
+}
+
+} // namespace
+
+Value evaluateText(Builtin builtin, Values arguments) {
+  if (builtin == Builtin::StringConcat)
+    return concatenate(arguments);
+  const Value &first = arguments[0];
+  auto character = static_cast<int32_t>(first.bits());
+  switch (builtin) {
+  case Builtin::StringLength: return intValue(static_cast<int64_t>(first.asString().size()));
+  case Builtin::StringByte: case Builtin::StringSlice:
+    return slice(first, arguments[1].asInt(), arguments.back().asInt(), builtin == Builtin::StringByte);
+  case Builtin::StringCompare: return intValue(llvm::StringRef(first.asString()).compare(arguments[1].asString()));
+  case Builtin::MakeSymbol: return symbolValue(Symbol(first.asString()));
+  case Builtin::SymbolName: return stringValue(first.asSymbol().text());
+  case Builtin::PlainSymbol: return symbolValue(first.asSymbol().plain());
+  case Builtin::IntegerText: {
+    std::array<char, 64> buffer{};
+    int base = static_cast<int>(std::clamp<int64_t>(arguments[1].asInt(), 2, 36));
+    return stringValue({buffer.data(), std::to_chars(buffer.begin(), buffer.end(), first.bits(), base).ptr});
+  }
+  case Builtin::ShortestText: return shortestText(first);
+  case Builtin::CFormat:
+    return arguments[1].type() == core.float64 ? formatted(first.asString().data(), arguments[1].as<double>())
+                                               : formatted(first.asString().data(), arguments[1].bits());
+  case Builtin::ParseFloat: return parseFloat(first.asType(), arguments[1].asString());
+  case Builtin::CharCategory: return intValue(utf8proc_category(character));
+  case Builtin::CharUpper: return Value::ofBits(core.character, static_cast<uint32_t>(utf8proc_toupper(character)));
+  case Builtin::CharLower: return Value::ofBits(core.character, static_cast<uint32_t>(utf8proc_tolower(character)));
+  default: return intValue(utf8proc_charwidth(character));
+  }
+}
+
+} // namespace krn

@@ -1,0 +1,296 @@
+// Files, modules, imports and functions.
+#include "eval/TopLevel.h"
+
+#include "basic/Limits.h"
+#include "lower/Macros.h"
+#include "syntax/Parse.h"
+
+#include <filesystem>
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/Support/MemoryBuffer.h>
+#include <llvm/Support/SaveAndRestore.h>
+
+namespace krn {
+namespace {
+
+Value raise(Diagnostic diagnostic) { return Interpreter::get().raise(Diagnostics{std::move(diagnostic)}); }
+
+/// The module where a definition under this name goes.
+Binding &definedBinding(Symbol name, Module &module) {
+  bool foreign = name.mark() && !moduleOfMark(name.mark()).isLibrary();
+  return (foreign ? moduleOfMark(name.mark()) : module).binding(name.plain());
+}
+
+/// The binding that a dotted import path leads to, from `start` if that is given. Null after a failure.
+Binding *followPath(const Node &path, Module &module, Module *start) {
+  Binding *binding = nullptr;
+  for (const Node *part : path.args) {
+    Symbol name = part->is(Head::Name) ? part->symbol.plain() : Symbol();
+    if (name.is(".")) {
+      start = !start ? &module : start->parent() ? start->parent() : start;
+      continue;
+    }
+    if (binding)
+      start = binding->value.type() == core.module ? &Module::fromValue(binding->value) : nullptr;
+    if (!name || (binding && !start))
+      return invalidDefinition(part->location, "only a module has names to import"), nullptr;
+    if (!start) {
+      start = name.is("Main") ? &Module::main() : name.is("Core") ? &Module::core() : LibraryLoader::instance->package(name);
+      if (!start)
+        return raise(Diagnostic(DiagnosticKind::Unsupported, part->location, "krn does not have the package " + ticked(name.text()))
+                         .help(module.lookup(name).type() == core.module ? "for your own module, write `using ." + name.str() + "`" : "")),
+               nullptr;
+    }
+    binding = start->binding(name).resolve();
+    if (!binding)
+      return raise(Diagnostic(DiagnosticKind::UndefinedName, part->location, ticked(name.text()) + " is not defined in " + ticked(start->qualifiedName()))
+                       .help(start->isLibrary() ? "" : suggestionFor(name, *start))),
+             nullptr;
+  }
+  return binding;
+}
+
+bool isDeviceTest(const Node &node) { return node.isCallTo("isdevice") && node.size() == 1; }
+
+bool holdsOnlyFunctions(const Node &node) {
+  MethodAttributes ignored;
+  if (node.is(Head::Block))
+    return llvm::all_of(node.args, [](const Node *each) { return holdsOnlyFunctions(*each); });
+  return isFunctionDefinition(withoutAttributes(node.is(Head::MacroCall) ? *node.args.back() : node, ignored));
+}
+
+} // namespace
+
+Value invalidDefinition(Location location, std::string message) {
+  return raise({DiagnosticKind::InvalidDefinition, location, std::move(message)});
+}
+
+void defineGlobal(Binding &binding, Value value, Location location) {
+  binding.owner->defineConstant(binding.name, std::move(value)).location = location;
+  if (!binding.owner->isLibrary())
+    Interpreter::get().backend->bindingChanged(binding);
+}
+
+bool addMethods(const std::shared_ptr<const FunctionSyntax> &syntax, const Type *function, MethodAttributes attributes,
+                Module &module, const Type *constructed) {
+  std::optional<Diagnostic> error;
+  for (Method *method : makeMethods(syntax, function, attributes, module, error)) {
+    method->constructed = constructed;
+    Interpreter::get().addMethod(*method);
+  }
+  return !error || raise(*error);
+}
+
+Value TopLevel::include(const std::string &path, Module &module) {
+  if (openFiles.size() > kMaxIncludeDepth)
+    return raise({DiagnosticKind::LimitExceeded, {}, "`include` is nested more than " + std::to_string(kMaxIncludeDepth) + " deep; does a file include itself?"});
+  std::string full = openFiles.empty() ? path : (std::filesystem::path(openFiles.back()->path).parent_path() / path).lexically_normal().string();
+  std::error_code ignored;
+  if (std::uintmax_t size = std::filesystem::file_size(full, ignored); !ignored && size > kMaxFileBytes)
+    return raise({DiagnosticKind::LimitExceeded, {}, ticked(full) + " is larger than " + std::to_string(kMaxFileBytes >> 20) + " MiB"});
+  auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(full);
+  if (!buffer)
+    return raise({DiagnosticKind::UnreadableFile, {}, "cannot read " + ticked(full) + ": " + buffer.getError().message()});
+  return evaluateSource(addSource(full, (*buffer)->getBuffer().str()), module);
+}
+
+Value TopLevel::evaluateSource(const SourceFile &file, Module &module) {
+  ParsedFile parsed = parse(file);
+  if (!parsed.errors.empty())
+    return Interpreter::get().raise(std::move(parsed.errors));
+  openFiles.push_back(&file);
+  Value result = evaluateEach(parsed.statements, module);
+  openFiles.pop_back();
+  return result;
+}
+
+Value TopLevel::evaluateEach(std::span<const Node *const> statements, Module &module) {
+  Value result = nothingValue();
+  for (const Node *statement : statements)
+    if (result = Value(), result = evaluate(*statement, module); !result)
+      break;
+  return result;
+}
+
+Value TopLevel::runStatement(const Node &statement, Module &module) {
+  return Interpreter::get().run(*lowerStatement(statement, module), {});
+}
+
+/// Whether a block must be taken statement by statement, because one may define what the next needs.
+static bool definesAnything(const Node &node) {
+  switch (node.head) {
+  case Head::Struct: case Head::Abstract: case Head::Primitive: case Head::Module: case Head::Macro: case Head::Using:
+  case Head::Import: case Head::Const: case Head::Attribute: case Head::Doc: case Head::TopLevel: return true;
+  case Head::Block: case Head::If: case Head::ElseIf: return llvm::any_of(node.args, [](const Node *each) { return definesAnything(*each); });
+  default: return isFunctionDefinition(node) || node.isCallTo("include");
+  }
+}
+
+/// Whether a macro's own variables are assigned directly in the block, which must then be lowered as one.
+static bool assignsMarkedName(const Node &node) {
+  if (node.is(Head::Local))
+    return true;
+  if (node.is(Head::Assign))
+    return (node[0].is(Head::Name) && node[0].symbol.mark()) ||
+           (node[0].is(Head::Tuple) && llvm::any_of(node[0].args, [](const Node *each) { return each->symbol && each->symbol.mark(); }));
+  return node.is(Head::Block) && llvm::any_of(node.args, [](const Node *each) { return assignsMarkedName(*each); });
+}
+
+Value TopLevel::evaluate(const Node &statement, Module &module) {
+  switch (statement.head) {
+  case Head::MacroCall: {
+    if (macroDepth > kMaxMacroDepth)
+      return raise({DiagnosticKind::LimitExceeded, statement.location, "macro expansion does not end, or grows too large"});
+    llvm::SaveAndRestore depth(macroDepth, macroDepth + 1);
+    return evaluate(*expandOnce(statement, module), module);
+  }
+  case Head::Block:
+    if (assignsMarkedName(statement) || (macroDepth > 0 && !definesAnything(statement)))
+      break;
+    [[fallthrough]];
+  case Head::TopLevel: return evaluateEach(statement.args, module);
+  case Head::If: case Head::ElseIf: return evaluateIf(statement, module);
+  case Head::Module: return defineModule(statement, module);
+  case Head::Struct: case Head::Abstract: case Head::Primitive: return defineType(statement, module);
+  case Head::Using: case Head::Import: return importNames(statement, module);
+  case Head::Export:
+    for (const Node *name : statement.args)
+      if (name->is(Head::Name))
+        module.binding(name->symbol.plain()).isExported = true;
+    [[fallthrough]];
+  case Head::Public: return nothingValue();
+  case Head::Doc:
+    recordDocumentation(statement, module);
+    return statement[1].is(Head::Name) || statement[1].is(Head::Call) ? nothingValue() : evaluate(statement[1], module);
+  default: break;
+  }
+  MethodAttributes attributes{.deviceOverride = definingForDevice};
+  const Node *bare = &withoutAttributes(statement, attributes);
+  for (unsigned depth = 0; bare->is(Head::MacroCall) && depth < kMaxMacroDepth; ++depth)
+    bare = &withoutAttributes(*expandOnce(*bare, module), attributes);
+  if ((bare->is(Head::Function, 2) || bare->is(Head::Assign)) && (*bare)[0].is(Head::MacroCall)) // function @main(args)
+    bare = withArgs(*bare, {expandOnce((*bare)[0], module), bare->args[1]});
+  if (bare->is(Head::Macro) || (isFunctionDefinition(*bare) && analyzeFunction(*bare).callee))
+    return defineFunction(*bare, attributes, module);
+  if (attributes.deviceOnly || attributes.deviceOverride != definingForDevice)
+    return invalidDefinition(statement.location, "this macro must be followed by a method definition");
+  return runStatement(*bare, module);
+}
+
+Value TopLevel::evaluateIf(const Node &node, Module &module) {
+  bool negated = node[0].isCallTo("!") && node[0].size() == 2;
+  if (const Node *branch = node.size() > 1U + negated ? node.args[1 + negated] : nullptr;
+      branch && isDeviceTest(negated ? node[0][1] : node[0]) && holdsOnlyFunctions(*branch)) {
+    llvm::SaveAndRestore forDevice(definingForDevice, true);
+    if (!evaluate(*branch, module))
+      return {};
+  }
+  Value condition = TopLevel::runStatement(*withArgs(node, {node.args[0], makeBool(true, {}), makeBool(false, {})}), module);
+  if (!condition)
+    return {};
+  return condition.bits() ? evaluate(node[1], module) : node.size() == 3 ? evaluate(node[2], module) : nothingValue();
+}
+
+Value TopLevel::defineModule(const Node &node, Module &module) {
+  if (!node[1].is(Head::Name))
+    return invalidDefinition(node[1].location, "expected the module's name");
+  Binding &binding = module.binding(node[1].symbol.plain());
+  // A file that is included twice fills the same module again, so what was imported from it stays good.
+  if (binding.value.type() != core.module || textOf(binding.location) != textOf(node.location))
+    defineGlobal(binding, Module::create(binding.name, &module, false).value(), node.location);
+  Module &inner = Module::fromValue(binding.value);
+  if (!evaluateEach(node[2].args, inner))
+    return {};
+  if (const Binding &initializer = inner.binding(KRN_SYMBOL("__init__")); initializer.value)
+    if (!runStatement(*makeNode(Head::Call, node.location, {makeName(initializer.name, node.location)}), inner))
+      return {};
+  return inner.value();
+}
+
+Value TopLevel::defineFunction(const Node &definition, MethodAttributes attributes, Module &module) {
+  auto syntax = std::make_shared<FunctionSyntax>(analyzeFunction(definition));
+  const Node *callee = syntax->callee;
+  if (callee && callee->is(Head::MacroCall))
+    callee = expandOnce(*callee, module);
+  if (definition.is(Head::Macro)) {
+    if (!callee || !callee->is(Head::Name))
+      return invalidDefinition(syntax->location, "expected the macro's name");
+    callee = makeName(Symbol("@" + callee->symbol.plain().str()), callee->location);
+    for (Symbol implicit : {KRN_SYMBOL("__module__"), KRN_SYMBOL("__source__")})
+      syntax->positional.insert(syntax->positional.begin(), {callee, makeName(implicit, callee->location)});
+  }
+  Value function;
+  if (callee->is(Head::Name)) {
+    Binding &binding = definedBinding(callee->symbol, module);
+    const Binding *known = binding.resolve();
+    bool extends = known && known->value && (known == &binding || binding.isImported || known->value.asType());
+    if (known == &binding && (binding.value || binding.assumedType) && !binding.isConstant)
+      return invalidDefinition(callee->location, "cannot define a function " + ticked(binding.name.text()) + ", as a variable has that name");
+    if (!extends)
+      defineGlobal(binding, newFunction(binding.name, *binding.owner), callee->location);
+    function = extends ? known->value : binding.value;
+  } else if (callee->is(Head::Dot)) {
+    TypeEvaluator evaluator(module);
+    function = evaluator.evaluate(*callee);
+    if (evaluator.error)
+      return raise(*evaluator.error);
+  }
+  if (function && function.type()->name->builtin != Builtin::None)
+    return invalidDefinition(callee->location, "cannot add methods to the builtin " + ticked(functionName(function.type())));
+  if (function && !function.asType() && !function.type()->isSingleton())
+    return invalidDefinition(callee->location, "cannot add methods to a value of type " + ticked(toString(function.type())));
+  if (syntax->body && !addMethods(syntax, function.type(), attributes, module))
+    return {};
+  return function ? function : nothingValue();
+}
+
+Value TopLevel::importNames(const Node &node, Module &module) {
+  bool selective = node.size() == 1 && node[0].is(Head::ImportList);
+  Module *source = nullptr;
+  if (selective) {
+    const Binding *outer = followPath(node[0][0], module, nullptr);
+    if (!outer || outer->value.type() != core.module)
+      return outer ? invalidDefinition(node[0][0].location, "this is not a module") : Value();
+    source = &Module::fromValue(outer->value);
+  }
+  for (const Node *item : selective ? node[0].from(1) : node.from(0)) {
+    const Node &path = item->is(Head::As) ? (*item)[0] : *item;
+    if (path.size() == 0 || !path.args.back()->is(Head::Name) || !item->args.back()->is(Head::Name))
+      return invalidDefinition(item->location, "expected a name to import");
+    // The compiler's own macros and `isdevice` are visible everywhere already.
+    Symbol last = path.args.back()->symbol.plain();
+    if (last.text().starts_with('@') && source && source->isLibrary() && !source->lookup(last))
+      continue;
+    Binding *found = followPath(path, module, source);
+    if (!found)
+      return {};
+    Binding &alias = module.binding(item->args.back()->symbol.plain());
+    if (!alias.isDeclared && found != &alias) {
+      alias.target = found;
+      alias.isImported = node.is(Head::Import);
+      Interpreter::get().backend->bindingChanged(alias);
+    }
+    if (!node.is(Head::Using) || selective)
+      continue;
+    if (found->value.type() != core.module)
+      return invalidDefinition(item->location, "this is not a module");
+    module.use(Module::fromValue(found->value));
+    Interpreter::get().backend->moduleUsed(module, Module::fromValue(found->value));
+  }
+  return nothingValue();
+}
+
+void TopLevel::recordDocumentation(const Node &node, Module &module) {
+  const Node *name = node.args[1];
+  while (!name->isLeaf() && name->size() > 0)
+    name = name->is(Head::MacroCall) ? name->args.back() : name->args[name->is(Head::Struct) || name->is(Head::Module)];
+  if (name->is(Head::Name) && !module.isLibrary())
+    docstrings[&module.binding(name->symbol.plain())] = node[0].is(Head::String) ? node[0].text : textOf(node[0].location);
+}
+
+std::string TopLevel::documentation(const Binding &binding) const {
+  auto found = docstrings.find(&binding);
+  return found == docstrings.end() ? "" : found->second;
+}
+
+} // namespace krn

@@ -1,0 +1,55 @@
+// Takes a file's statements in order: definitions take effect at once, and the rest is run.
+#pragma once
+
+#include "eval/Interpreter.h"
+#include "lower/TypeSyntax.h"
+
+namespace krn {
+
+/// Every function here gives an empty value, with an exception pending, after a failure.
+class TopLevel {
+public:
+  TopLevel() = default;
+  TopLevel(const TopLevel &) = delete;
+  TopLevel &operator=(const TopLevel &) = delete;
+  virtual ~TopLevel() = default;
+
+  /// A relative `path` is taken from the folder of the file being read.
+  Value include(const std::string &path, Module &module);
+  Value evaluateSource(const SourceFile &file, Module &module);
+  virtual Value evaluate(const Node &statement, Module &module);
+
+  /// The docstring that the user gave a name, or an empty string.
+  std::string documentation(const Binding &binding) const;
+
+protected:
+  /// A statement that is not a definition.
+  virtual Value runStatement(const Node &statement, Module &module);
+  virtual Value evaluateIf(const Node &node, Module &module);
+  Value evaluateEach(std::span<const Node *const> statements, Module &module);
+
+private:
+  Value defineModule(const Node &node, Module &module);
+  Value defineFunction(const Node &definition, MethodAttributes attributes, Module &module);
+  Value defineType(const Node &node, Module &module);
+  bool defineFields(const Node &node, TypeName &name, TypeEvaluator &evaluator, Nodes &constructors);
+  bool defineConstructors(const Node &node, TypeName &name, const Nodes &constructors);
+  Value importNames(const Node &node, Module &module);
+  void recordDocumentation(const Node &node, Module &module);
+
+  std::vector<const SourceFile *> openFiles;
+  std::unordered_map<const Binding *, std::string> docstrings;
+  unsigned macroDepth = 0;
+  bool definingForDevice = false; ///< In the device's branch of a top-level `if isdevice()`.
+  Location lastTypeReplaced;
+};
+
+/// Leaves an `InvalidDefinition` pending.
+Value invalidDefinition(Location location, std::string message);
+/// Adds the methods of a definition, or leaves an exception pending.
+bool addMethods(const std::shared_ptr<const FunctionSyntax> &syntax, const Type *function, MethodAttributes attributes,
+                Module &module, const Type *constructed = nullptr);
+/// Sets a constant, and tells the backend.
+void defineGlobal(Binding &binding, Value value, Location location);
+
+} // namespace krn

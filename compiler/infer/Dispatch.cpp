@@ -1,0 +1,225 @@
+#include "infer/Dispatch.h"
+
+#include "ir/Subtype.h"
+
+#include <llvm/ADT/DenseMap.h>
+#include <llvm/ADT/STLExtras.h>
+
+namespace krn {
+namespace {
+
+TypeName &loaded(TypeName &name) {
+  if (!std::exchange(name.methodsLoaded, true) && name.module->isLibrary())
+    LibraryLoader::instance->addMethods(name);
+  return name;
+}
+
+/// The names under which a method for functions, or constructed types, within `type` is filed.
+void collectNames(const Type *type, llvm::SmallVectorImpl<TypeName *> &names) {
+  type = type->unwrapped();
+  if (type->is(TypeKind::Variable))
+    collectNames(type->upper(), names);
+  else if (type->is(TypeKind::Union) && !type->isBottom())
+    for (const Type *member : type->parameters)
+      collectNames(member, names);
+  else if (TypeName *name = type->name ? type->name : core.any->name; !llvm::is_contained(names, name))
+    names.push_back(name);
+}
+
+bool beats(const Method &left, const Method &right) {
+  static auto *known = new llvm::DenseMap<std::pair<const Type *, const Type *>, bool>;
+  if (auto found = known->find({left.signature, right.signature}); found != known->end())
+    return found->second;
+  return (*known)[{left.signature, right.signature}] = isMoreSpecific(left.signature, right.signature);
+}
+
+bool takesCount(const Method &method, size_t count) {
+  size_t declared = method.parameterTypes->parameters.size();
+  return method.parameterTypes->parameters.back()->is(TypeKind::Vararg) ? count + 1 >= declared : count == declared;
+}
+
+void resolve(Match &match) {
+  std::vector<Method *> applicable;
+  TypeList bindings;
+  for (MethodTable *table : tablesFor(match.types[0]))
+    for (Method *method : table->methods)
+      if (takesCount(*method, match.types.size()) && (method->takesKeywords || !match.hasKeywords) &&
+          (match.side == Side::Device || !method->attributes.deviceOverride) && !llvm::is_contained(applicable, method) &&
+          matchSignature(match.types, method->parameterTypes, method->variables, bindings))
+        applicable.push_back(method);
+  auto overrides = [](const Method *method) { return method->attributes.deviceOverride; };
+  if (llvm::any_of(applicable, overrides))
+    llvm::erase_if(applicable, std::not_fn(overrides));
+  match.rivals.clear();
+  for (Method *method : applicable)
+    if (llvm::none_of(applicable, [&](const Method *other) { return other != method && beats(*other, *method); }))
+      match.rivals.push_back(method);
+  if (match.rivals.empty())
+    match.rivals = applicable;
+  match.method = match.rivals.size() == 1 ? match.rivals[0] : nullptr;
+  match.variables.clear();
+  match.compiled = nullptr;
+  match.world = currentWorld();
+  if (match.method && matchSignature(match.types, match.method->parameterTypes, match.method->variables, bindings))
+    for (const Type *binding : bindings)
+      match.variables.push_back(parameterValue(binding));
+}
+
+/// The positions, from 1, of the arguments that the method's parameters reject one by one.
+std::vector<size_t> rejectedArguments(const Method &method, Types types) {
+  std::vector<size_t> rejected;
+  Types parameters = method.parameterTypes->parameters;
+  for (size_t index = 1; index < types.size(); ++index) {
+    const Type *parameter = parameters[std::min(index, parameters.size() - 1)];
+    TypeList ignored;
+    if (!matchSignature(types[index], tupleType(parameter->is(TypeKind::Vararg) ? parameter->parameters[0] : parameter),
+                        method.variables, ignored))
+      rejected.push_back(index);
+  }
+  return rejected;
+}
+
+std::string countText(size_t count) { return std::to_string(count) + (count == 1 ? " argument" : " arguments"); }
+
+void addNearMisses(Diagnostic &error, std::vector<const Method *> methods, Types types) {
+  constexpr size_t kShown = 3;
+  auto distance = [&](const Method *method) {
+    return (takesCount(*method, types.size()) ? 2 * rejectedArguments(*method, types).size() : 100) + method->module->isLibrary();
+  };
+  llvm::stable_sort(methods, [&](const Method *left, const Method *right) { return distance(left) < distance(right); });
+  for (const Method *method : llvm::ArrayRef(methods).take_front(kShown)) {
+    std::string reason = "takes " + std::string(method->isVariadic ? "at least " : "") + countText(method->parameterCount - method->isVariadic);
+    if (takesCount(*method, types.size())) {
+      std::vector<size_t> rejected = rejectedArguments(*method, types);
+      reason = !rejected.empty() ? "does not take " + ticked(toString(types[rejected[0]])) + " as argument " + std::to_string(rejected[0])
+               : method->attributes.deviceOverride ? "is for the device only"
+               : method->variables.empty()         ? "takes no keywords"
+                                                   : "needs its arguments to agree on their type variables";
+      if (!rejected.empty() && types[rejected[0]] == core.float64 && error.fix.empty() && !method->module->isLibrary())
+        error.help("a literal such as `0.5` is a `Float64`; `0.5f0` is a `Float32`");
+    }
+    error.note(isUserCode(method->location()) ? method->location() : Location(), ticked(signatureText(*method)) + " " + reason);
+  }
+}
+
+} // namespace
+
+llvm::SmallVector<MethodTable *, 4> tablesFor(const Type *function) {
+  llvm::SmallVector<MethodTable *, 4> tables;
+  const Type *constructed = describedType(function);
+  const Type *type = constructed ? constructed->unwrapped() : function;
+  for (type = type->name ? type : core.any; type; type = type->name->supertype) {
+    TypeName &name = loaded(*type->name);
+    tables.push_back(constructed ? &name.constructors : &name.calls);
+  }
+  return tables;
+}
+
+llvm::SmallVector<MethodTable *, 1> insertMethod(Method &method) {
+  const Type *function = method.parameterTypes->parameters[0]->unwrapped();
+  const Type *constructed = describedType(function);
+  llvm::SmallVector<TypeName *, 1> names;
+  collectNames(constructed ? constructed : function, names);
+  llvm::SmallVector<MethodTable *, 1> tables;
+  for (TypeName *name : names) {
+    // The user's methods go in after the library's, which they may replace.
+    if (!method.module->isLibrary())
+      loaded(*name);
+    MethodTable &table = constructed ? name->constructors : name->calls;
+    auto same = llvm::find_if(table.methods, [&](const Method *other) {
+      return other->attributes.deviceOverride == method.attributes.deviceOverride &&
+             (other->signature == method.signature ||
+              (!method.module->isLibrary() && other->parameterCount == method.parameterCount &&
+               isSubtype(other->signature, method.signature) && isSubtype(method.signature, other->signature)));
+    });
+    if (same == table.methods.end())
+      table.methods.push_back(&method);
+    else
+      *same = &method;
+    tables.push_back(&table);
+  }
+  return tables;
+}
+
+const Match &dispatch(Types types, Side side, bool hasKeywords) {
+  static auto *cache = new std::unordered_multimap<uint64_t, Match>(4096);
+  uint64_t hash = static_cast<uint64_t>(side) * 2 + hasKeywords;
+  for (const Type *type : types)
+    hash = (hash ^ reinterpret_cast<uintptr_t>(type)) * 0x9E3779B97F4A7C15;
+  Match *match = nullptr;
+  for (auto [at, end] = cache->equal_range(hash); at != end && !match; ++at)
+    if (at->second.side == side && at->second.hasKeywords == hasKeywords && Types(at->second.types) == types)
+      match = &at->second;
+  if (!match)
+    match = &cache->emplace(hash, Match{TypeList(types), side, hasKeywords})->second;
+  if (match->world != currentWorld())
+    resolve(*match);
+  return *match;
+}
+
+std::string signatureText(const Method &method) {
+  Types types = method.parameterTypes->parameters;
+  std::string text = functionName(types[0]->unwrapped()) + "(";
+  for (size_t index = 1; index < types.size(); ++index) {
+    const Node *target = method.syntax->positional[std::min(index, method.parameterCount) - 1].target;
+    bool spread = types[index]->is(TypeKind::Vararg) && types[index]->parameters.size() == 1;
+    const Type *type = spread ? types[index]->parameters[0] : types[index];
+    std::string name = target && target->is(Head::Name) ? target->symbol.plain().str() : "";
+    text += (index > 1 ? ", " : "") + name + (type == core.any && !name.empty() ? "" : "::" + toString(type)) + (spread ? "..." : "");
+  }
+  text += ")";
+  for (const Type *variable : method.variables)
+    text += " where " + variable->symbol.str() + (variable->upper() == core.any ? "" : "<:" + toString(variable->upper()));
+  return text;
+}
+
+Diagnostic explainMismatch(Types types, Side side, bool hasKeywords, Location location) {
+  std::string call = ticked(callToString(types));
+  if (types[0]->name->builtin != Builtin::None)
+    return {DiagnosticKind::NoMethod, location, "no method matches " + call};
+  if (const Match &match = dispatch(types, side, hasKeywords); match.rivals.size() > 1) {
+    Diagnostic error(DiagnosticKind::AmbiguousCall, location, "the call " + call + " is ambiguous");
+    for (const Method *rival : match.rivals)
+      error.note(rival->location(), ticked(signatureText(*rival)) + " applies");
+    return error.help("define a method that is more specific than each of these");
+  }
+  std::vector<const Method *> methods;
+  for (MethodTable *table : tablesFor(types[0]))
+    for (const Method *method : table->methods)
+      if (TypeList ignored; matchSignature(types[0], tupleType(method->parameterTypes->parameters[0]), method->variables, ignored))
+        methods.push_back(method);
+  if (methods.empty() && !types[0]->name->isFunction && !describedType(types[0]))
+    return Diagnostic(DiagnosticKind::NoMethod, location, "a value of type " + ticked(toString(types[0])) + " cannot be called")
+        .help("index an array with `[ ]`, and multiply with `*`");
+  bool wrongCount = !methods.empty() && llvm::none_of(methods, [&](const Method *each) { return takesCount(*each, types.size()); });
+  Diagnostic error(wrongCount ? DiagnosticKind::ArgumentCount : DiagnosticKind::NoMethod, location,
+                   wrongCount ? "no method of " + ticked(functionName(types[0])) + " takes " + countText(types.size() - 1) + ", as in " + call
+                              : "no method matches " + call + (hasKeywords ? " with keywords" : ""));
+  addNearMisses(error, std::move(methods), types);
+  return error;
+}
+
+Diagnostic unknownKeyword(const Type *function, Symbol name, const Type *known, Location location) {
+  const Value &names = known->parameters[0]->literal;
+  std::vector<std::string_view> spellings;
+  std::string list;
+  for (size_t index = 0; index < names.type()->parameters.size(); ++index) {
+    spellings.push_back(names.field(index).asSymbol().text());
+    list += (index ? ", " : "") + ticked(spellings.back());
+  }
+  std::string_view closest = closestName(name.text(), spellings);
+  std::string owner = functionName(function);
+  return Diagnostic(DiagnosticKind::NoMethod, location, ticked(owner.starts_with("cuda_") ? "@cuda" : owner) + " has no keyword " + ticked(name.text()))
+      .help(closest.empty() ? "it takes " + list : "did you mean " + ticked(closest) + "?");
+}
+
+Diagnostic refusal(Values arguments, Location location) {
+  Symbol name = arguments[0].asSymbol();
+  std::string message;
+  for (const Value &part : arguments.subspan(1))
+    message += part.type() == core.string ? std::string(part.asString()) : part.type() == core.symbol ? part.asSymbol().str() : toString(part);
+  return {name.is("invalid_index") ? DiagnosticKind::InvalidIndex : name.is("invalid_argument") ? DiagnosticKind::InvalidArgument : DiagnosticKind::Unsupported,
+          location, message};
+}
+
+} // namespace krn

@@ -1,0 +1,55 @@
+// Method tables, and choosing the method for a call.
+#pragma once
+
+#include "ir/Code.h"
+
+namespace krn {
+
+enum class Side : uint8_t { Host, Device };
+
+/// The outcome of dispatch for one list of concrete types, the function's first.
+struct Match {
+  TypeList types;
+  Side side = Side::Host;
+  bool hasKeywords = false;
+  uint64_t world = 0; ///< The outcome holds while this is `currentWorld()`.
+
+  Method *method = nullptr; ///< Null if none applies, or if several tie.
+  std::vector<Method *> rivals;
+  llvm::SmallVector<Value, 2> variables; ///< The values of the method's type variables.
+
+  mutable uint32_t recursiveCalls = 0;
+  /// Machine code for these types: it takes the arguments, and gives an empty result after an exception.
+  mutable void (*compiled)(Value *result, const Value *arguments) = nullptr;
+};
+
+/// What a result rests on, so that a later definition can withdraw it.
+struct Dependencies {
+  std::vector<const Match *> matches;
+  std::vector<const Binding *> bindings;
+};
+
+namespace detail {
+inline uint64_t world = 1;
+}
+/// Counts the definitions that can change what a call means.
+inline uint64_t currentWorld() { return detail::world; }
+inline void advanceWorld() { ++detail::world; }
+
+const Match &dispatch(Types types, Side side, bool hasKeywords);
+
+/// Adds the method to its tables, in place of any with the same signature. Gives the tables.
+llvm::SmallVector<MethodTable *, 1> insertMethod(Method &method);
+/// The tables that a call to a value of this type searches.
+llvm::SmallVector<MethodTable *, 4> tablesFor(const Type *function);
+
+/// `f(x::Int, y) where T`, as the user wrote it.
+std::string signatureText(const Method &method);
+/// Explains a failed dispatch, with the nearest methods as notes.
+Diagnostic explainMismatch(Types types, Side side, bool hasKeywords, Location location);
+/// `known` is the type of a `Val` of the names that the function takes.
+Diagnostic unknownKeyword(const Type *function, Symbol name, const Type *known, Location location);
+/// What `Core.refuse` means by these arguments.
+Diagnostic refusal(Values arguments, Location location);
+
+} // namespace krn

@@ -1,0 +1,214 @@
+// The last steps in making code, and facts about its slots.
+#include "ir/Code.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+namespace krn {
+namespace {
+
+llvm::SmallVector<BlockId, 3> successors(const Block &block) {
+  llvm::SmallVector<BlockId, 3> result;
+  for (BlockId target : {block.instructions.back().targets[0], block.instructions.back().targets[1], block.handler})
+    if (target != kNoBlock)
+      result.push_back(target);
+  return result;
+}
+
+void layOutBlocks(Code &code, llvm::ArrayRef<BlockId> order) {
+  std::vector<BlockId> position(code.blocks.size(), kNoBlock);
+  std::vector<bool> reached(code.blocks.size());
+  std::vector<Block> blocks;
+  reached[order[0]] = true;
+  for (BlockId id : order) {
+    if (!reached[id])
+      continue;
+    for (BlockId next : successors(code.blocks[id]))
+      reached[next] = true;
+    position[id] = static_cast<BlockId>(blocks.size());
+    blocks.push_back(std::move(code.blocks[id]));
+  }
+  for (BlockId id = 0; id < static_cast<BlockId>(blocks.size()); ++id) {
+    Block &block = blocks[id];
+    block.handler = block.handler == kNoBlock ? kNoBlock : position[block.handler];
+    for (BlockId &target : block.instructions.back().targets) {
+      target = target == kNoBlock ? kNoBlock : position[target];
+      if (target != kNoBlock && target <= id) {
+        blocks[target].loopEnd = id;
+        code.hasLoops = true;
+      }
+    }
+  }
+  code.blocks = std::move(blocks);
+}
+
+/// Renumbers the registers so that those which must be slots come first.
+void separateTemporaries(Code &code) {
+  constexpr BlockId kShared = -2;
+  std::vector<BlockId> home(code.slots.size(), kNoBlock);
+  for (Register index = 0; index < code.slotCount(); ++index)
+    if (index < code.entryCount || code.slots[index].name)
+      home[index] = kShared;
+  for (auto [id, block] : llvm::enumerate(code.blocks))
+    for (const Instruction &instruction : block.instructions) {
+      for (Operand operand : instruction.operands)
+        if (!operand.isConstant && home[operand.index] != static_cast<BlockId>(id))
+          home[operand.index] = kShared;
+      if (instruction.result != kNoRegister)
+        home[instruction.result] = home[instruction.result] == kNoBlock ? static_cast<BlockId>(id) : kShared;
+    }
+  std::vector<Register> renamed(home.size(), kNoRegister);
+  std::vector<Slot> slots;
+  for (size_t index = 0; index < home.size(); ++index)
+    if (home[index] == kShared) {
+      renamed[index] = static_cast<Register>(slots.size());
+      slots.push_back(code.slots[index]);
+    }
+  code.slots = std::move(slots);
+  code.registerCount = code.slotCount();
+  // Backwards, so that the first sight of a temporary is its last use, and its register is free again above its definition.
+  std::vector<Register> free;
+  for (Block &block : code.blocks)
+    for (Instruction &instruction : llvm::reverse(block.instructions)) {
+      Register result = instruction.result == kNoRegister ? kNoRegister : renamed[instruction.result];
+      for (Operand &operand : llvm::reverse(instruction.operands)) {
+        if (operand.isConstant)
+          continue;
+        if (renamed[operand.index] == kNoRegister) {
+          operand.isLastUse = true;
+          renamed[operand.index] = free.empty() ? code.registerCount++ : free.back();
+          free.resize(free.size() - !free.empty());
+        }
+        operand.index = renamed[operand.index];
+      }
+      instruction.result = result;
+      if (result >= code.slotCount())
+        free.push_back(result);
+    }
+}
+
+/// Applies an instruction to the set of variables that may be unset.
+void updateUnset(const Instruction &instruction, llvm::BitVector &unset, llvm::ArrayRef<int> variableOf) {
+  if (instruction.result != kNoRegister && variableOf[instruction.result] >= 0)
+    unset[variableOf[instruction.result]] = instruction.op == Op::Reset;
+}
+
+/// Gives each variable that may be read while unset a flag, and checks it before those reads.
+void checkUnsetVariables(Code &code) {
+  std::vector<int> variableOf(code.slots.size(), -1);
+  int count = 0;
+  for (Register index = code.entryCount; index < code.slotCount(); ++index)
+    if (code.slots[index].name)
+      variableOf[index] = count++;
+  if (count == 0)
+    return;
+  std::vector<llvm::BitVector> unsetIn(code.blocks.size(), llvm::BitVector(count));
+  unsetIn[0].set();
+  // Each variable is reset on entering its scope, so one pass forward sees all that a back edge could bring.
+  std::vector<Register> flagOf(code.slots.size(), kNoRegister);
+  std::vector<std::tuple<size_t, size_t, Register>> checks;
+  for (auto [id, block] : llvm::enumerate(code.blocks)) {
+    llvm::BitVector unset = unsetIn[id];
+    if (block.handler != kNoBlock)
+      unsetIn[block.handler] |= unset;
+    for (auto [index, instruction] : llvm::enumerate(block.instructions)) {
+      for (Operand operand : instruction.operands)
+        if (!operand.isConstant && variableOf[operand.index] >= 0 && unset[variableOf[operand.index]]) {
+          checks.emplace_back(id, index, operand.index);
+          if (flagOf[operand.index] == kNoRegister) {
+            flagOf[operand.index] = code.slotCount();
+            code.slots.emplace_back();
+          }
+        }
+      updateUnset(instruction, unset, variableOf);
+    }
+    for (BlockId target : block.instructions.back().targets)
+      if (target != kNoBlock)
+        unsetIn[target] |= unset;
+  }
+  auto constant = [&](Value value) {
+    code.constants.push_back(std::move(value));
+    return Operand{static_cast<int32_t>(code.constants.size() - 1), true};
+  };
+  Operand yes = constant(boolValue(true)), no = constant(boolValue(false));
+  auto check = checks.begin();
+  for (auto [id, block] : llvm::enumerate(code.blocks)) {
+    std::vector<Instruction> rewritten;
+    for (auto [index, instruction] : llvm::enumerate(block.instructions)) {
+      // `@isdefined x` is a `CheckDefined` of the variable itself, with a result.
+      if (instruction.op == Op::CheckDefined) {
+        Register flag = flagOf[instruction.operands[0].index];
+        instruction = {.result = instruction.result, .operands = {flag == kNoRegister ? yes : Operand{flag}}};
+      }
+      for (; check != checks.end() && std::get<0>(*check) == id && std::get<1>(*check) == index; ++check) {
+        Register variable = std::get<2>(*check);
+        if (llvm::any_of(instruction.operands, [&](Operand each) { return !each.isConstant && each.index == variable; }))
+          rewritten.push_back({.op = Op::CheckDefined, .location = instruction.location,
+                               .operands = {{flagOf[variable]}, constant(symbolValue(code.slots[variable].name.plain()))}});
+      }
+      Register flag = instruction.result == kNoRegister ? kNoRegister : flagOf[instruction.result];
+      bool resets = instruction.op == Op::Reset;
+      if (!resets || !instruction.isImplicit)
+        rewritten.push_back(std::move(instruction));
+      if (flag != kNoRegister)
+        rewritten.push_back({.result = flag, .operands = {resets ? no : yes}});
+    }
+    block.instructions = std::move(rewritten);
+  }
+}
+
+/// Also drops the moves that nothing reads.
+void countInstructions(Code &code) {
+  for (Block &block : code.blocks) {
+    llvm::erase_if(block.instructions, [](const Instruction &each) { return each.op == Op::Move && each.result == kNoRegister; });
+    code.instructionCount += block.instructions.size();
+  }
+}
+
+} // namespace
+
+void finalize(Code &code, llvm::ArrayRef<BlockId> order) {
+  layOutBlocks(code, order);
+  checkUnsetVariables(code);
+  separateTemporaries(code);
+  countInstructions(code);
+}
+
+const SlotFlow &Code::flow() const {
+  if (cachedFlow)
+    return *cachedFlow;
+  cachedFlow = std::make_unique<SlotFlow>();
+  SlotFlow &flow = *cachedFlow;
+  flow.liveIn.assign(blocks.size(), llvm::BitVector(slots.size()));
+  flow.assignedInLoop.resize(blocks.size());
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (size_t id = blocks.size(); id-- > 0;) {
+      llvm::BitVector live(slots.size());
+      for (BlockId next : successors(blocks[id]))
+        live |= flow.liveIn[next];
+      for (const Instruction &instruction : llvm::reverse(blocks[id].instructions)) {
+        if (instruction.result != kNoRegister && instruction.result < slotCount())
+          live.reset(instruction.result);
+        for (Operand operand : instruction.operands)
+          if (!operand.isConstant && operand.index < slotCount())
+            live.set(operand.index);
+      }
+      if (blocks[id].handler != kNoBlock)
+        live |= flow.liveIn[blocks[id].handler];
+      changed |= hasLoops && live != flow.liveIn[id];
+      flow.liveIn[id] = std::move(live);
+    }
+  }
+  for (auto [id, head] : llvm::enumerate(blocks)) {
+    if (head.loopEnd == kNoBlock)
+      continue;
+    flow.assignedInLoop[id].resize(slots.size());
+    for (const Block &block : llvm::ArrayRef(blocks).slice(id, head.loopEnd - id + 1))
+      for (const Instruction &instruction : block.instructions)
+        if (instruction.result != kNoRegister && instruction.result < slotCount())
+          flow.assignedInLoop[id].set(instruction.result);
+  }
+  return flow;
+}
+
+} // namespace krn

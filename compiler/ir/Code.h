@@ -1,0 +1,138 @@
+// The IR: a control-flow graph over registers. Lowering makes it, and the interpreter, inference and code generation
+// all read it.
+//
+// The first registers are slots: parameters, variables, and values that pass between blocks. The rest are temporaries,
+// each assigned once and used only in its own block. Variables stay slots, and not SSA values with phi nodes, because the
+// interpreter hands a running loop over to compiled code through them, and because a variable keeps its value alive.
+#pragma once
+
+#include "basic/Diagnostics.h"
+#include "ir/Module.h"
+#include "syntax/Signature.h"
+
+#include <llvm/ADT/BitVector.h>
+
+namespace krn {
+
+using Register = int32_t;
+inline constexpr Register kNoRegister = -1;
+using BlockId = int32_t;
+inline constexpr BlockId kNoBlock = -1;
+
+struct Operand {
+  int32_t index = 0; ///< Of a register, or of one of the code's constants.
+  bool isConstant = false;
+  bool isSplat = false;   ///< A call takes its elements.
+  bool isLastUse = false; ///< Of a temporary.
+};
+
+enum class Op : uint8_t {
+  Move,         ///< result = operand
+  Call,         ///< result = function(arguments...), with the keywords' named tuple last if `hasKeywords`
+  GetGlobal,    ///< result = binding
+  SetGlobal,    ///< binding = operand
+  Reset,        ///< The slot `result` leaves its scope
+  CheckDefined, ///< Throws unless the first operand is true; the second is the variable's name
+  BoundsCheck,  ///< result = whether `@boundscheck` code runs
+  Caught,       ///< result = the exception that led to this handler
+  Define,       ///< result = the value of the top-level definition `syntax`
+  Error,        ///< Throws `diagnostic`: code that cannot be compiled was reached. Ends a block
+  Jump,         ///< To targets[0]
+  Branch,       ///< To targets[0] if the operand is true, and otherwise to targets[1]
+  Return,       ///< operand
+};
+
+struct Match;
+
+struct Instruction {
+  Op op = Op::Move;
+  bool hasKeywords = false;
+  bool inbounds = false;      ///< A call under `@inbounds`.
+  bool definesConstant = false; ///< A `SetGlobal` under `const`.
+  bool isImplicit = false;    ///< The user did not write this call as a call.
+  Register result = kNoRegister;
+  std::array<BlockId, 2> targets{kNoBlock, kNoBlock};
+  Location location;
+  llvm::SmallVector<Operand, 4> operands;
+  Binding *binding = nullptr;
+  const Node *syntax = nullptr;
+  const Diagnostic *diagnostic = nullptr;
+  mutable const Match *lastMatch = nullptr; ///< The interpreter's cache for a call.
+};
+
+struct Block {
+  std::vector<Instruction> instructions;
+  BlockId handler = kNoBlock; ///< Where an exception goes.
+  /// For the head of a loop: its last block. A loop's blocks are consecutive, and only its back edges jump backwards.
+  BlockId loopEnd = kNoBlock;
+  mutable uint64_t heat = 0; ///< Work that the interpreter has done in the loop.
+};
+
+struct Slot {
+  Symbol name; ///< None for a slot that the compiler made.
+  Location location;
+};
+
+/// What passes that compile code need to know of its slots.
+struct SlotFlow {
+  std::vector<llvm::BitVector> liveIn;         ///< By block.
+  std::vector<llvm::BitVector> assignedInLoop; ///< By the block at the head of a loop.
+};
+
+/// On entry the slots hold the function, its positional parameters, its keywords if it takes any, and the values of its
+/// type variables.
+struct Code {
+  Module *module = nullptr;
+  std::vector<Block> blocks;
+  std::vector<Value> constants;
+  std::vector<Slot> slots;
+  Register entryCount = 0;
+  Register registerCount = 0;
+  size_t instructionCount = 0;
+  bool hasLoops = false;
+  bool checksBounds = false;
+
+  Register slotCount() const { return static_cast<Register>(slots.size()); }
+  const SlotFlow &flow() const;
+
+private:
+  mutable std::unique_ptr<SlotFlow> cachedFlow;
+};
+
+struct MethodAttributes {
+  bool deviceOverride = false;
+  bool deviceOnly = false;
+  bool noInline = false;
+  bool alwaysInline = false;
+  bool propagatesInbounds = false;
+};
+
+struct Method {
+  Module *module = nullptr;
+  std::shared_ptr<const FunctionSyntax> syntax;
+  MethodAttributes attributes;
+  const Type *parameterTypes = nullptr; ///< A tuple type that starts with the function's, over free `variables`.
+  TypeList variables;
+  const Type *signature = nullptr; ///< The same under its `where`s.
+  size_t parameterCount = 0;       ///< Fewer than the syntax has, in a method that fills in a default.
+  bool isVariadic = false;
+  bool takesKeywords = false;
+  const Type *constructed = nullptr; ///< The struct that `new` makes, in an inner constructor.
+  std::shared_ptr<const Code> code;  ///< Null until first needed.
+  mutable uint32_t activeCalls = 0;  ///< Frames that the interpreter has open.
+
+  Location location() const { return syntax->location; }
+};
+
+/// Makes the blocks' order, the numbering of registers and the checks for unset variables final. On entry every register
+/// is listed in `slots`, and `order` lists the blocks as they are to be laid out.
+void finalize(Code &code, llvm::ArrayRef<BlockId> order);
+
+/// The first broken rule of this header, or an empty string.
+std::string verify(const Code &code);
+
+/// A listing. `annotate` may add text to each instruction, or give none to leave it out.
+std::string toString(const Code &code,
+                     const std::function<std::optional<std::string>(BlockId, size_t)> &annotate = nullptr);
+
+} // namespace krn

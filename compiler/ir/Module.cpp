@@ -1,0 +1,126 @@
+#include "ir/Module.h"
+
+#include "basic/Diagnostics.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+namespace krn {
+
+static std::deque<Module> &modules() {
+  static auto *all = new std::deque<Module>;
+  return *all;
+}
+
+Module &Module::create(Symbol name, Module *parent, bool isLibrary) {
+  Module &module = modules().emplace_back();
+  module.ownName = name;
+  module.parentModule = parent;
+  module.library = isLibrary;
+  module.index = modules().size() - 1;
+  if (!isLibrary) {
+    module.use(base());
+    module.use(core());
+  }
+  return module;
+}
+
+Module &Module::core() { return modules()[0]; }
+Module &Module::base() { return modules()[1]; }
+Module &Module::main() { return modules()[2]; }
+Module &Module::fromValue(const Value &value) { return modules().at(value.bits()); }
+
+std::string Module::qualifiedName() const {
+  return parentModule ? parentModule->qualifiedName() + "." + ownName.str() : ownName.str();
+}
+
+Binding &Module::binding(Symbol name) {
+  auto [position, added] = bindings.try_emplace(name);
+  if (added) {
+    position->second.owner = this;
+    position->second.name = name;
+  }
+  return position->second;
+}
+
+Binding &Module::consulted(Symbol name) {
+  Binding &result = binding(name);
+  if (library && !std::exchange(result.libraryConsulted, true))
+    LibraryLoader::instance->define(result);
+  return result;
+}
+
+Binding *Binding::search() {
+  if (owner->consulted(name).isDeclared)
+    return this;
+  if (name == owner->name())
+    return &owner->defineConstant(name, owner->value());
+  if (owner->isLibrary() && owner != &Module::core()) {
+    Module &outer = owner->parent() ? *owner->parent() : owner == &Module::base() ? Module::core() : Module::base();
+    Binding &there = outer.binding(name);
+    // Of `Core`, the library sees the types and what is exported, but must qualify the other builtins.
+    if (&outer != &Module::core() || there.isExported || (there.value && there.value.asType()))
+      target = there.resolve();
+    if (Module *package = target ? nullptr : LibraryLoader::instance->package(name))
+      return &owner->defineConstant(name, package->value());
+    return target;
+  }
+  for (Module *other : owner->used)
+    if (Binding &candidate = other->consulted(name); candidate.isExported)
+      if (target = candidate.resolve(); target)
+        break;
+  return target;
+}
+
+Value Module::lookup(Symbol name) {
+  Binding *found = binding(name).resolve();
+  return found ? found->value : Value();
+}
+
+Binding &Module::defineConstant(Symbol name, Value value) {
+  Binding &result = binding(name);
+  result.value = std::move(value);
+  result.isConstant = result.isDeclared = true;
+  return result;
+}
+
+void Module::use(Module &other) {
+  if (&other != this && !llvm::is_contained(used, &other))
+    used.push_back(&other);
+}
+
+void Module::addNames(std::vector<std::string_view> &names, bool exportedOnly) {
+  for (auto &[name, each] : bindings)
+    if ((each.isDeclared || each.target) && (!exportedOnly || each.isExported))
+      names.push_back(name.text());
+  if (library)
+    llvm::append_range(names, LibraryLoader::instance->names(*this, exportedOnly));
+}
+
+std::vector<std::string_view> Module::visibleNames(bool ownOnly) {
+  std::vector<std::string_view> names;
+  addNames(names, false);
+  if (!ownOnly)
+    for (Module *other : used)
+      other->addNames(names, true);
+  llvm::sort(names);
+  names.erase(llvm::unique(names), names.end());
+  return names;
+}
+
+std::string suggestionFor(Symbol name, Module &module, llvm::ArrayRef<std::string_view> locals) {
+  std::string package(LibraryLoader::instance->exporterOf(name));
+  if (!package.empty() && package != "Base" && !module.isLibrary())
+    return ticked(name.text()) + " comes from " + package + ": add `using " + package + "`";
+  std::vector<std::string_view> names = module.visibleNames();
+  std::string_view closest = closestName(name.text(), locals);
+  closest = closest.empty() ? closestName(name.text(), names) : closest;
+  return closest.empty() ? "" : "did you mean " + ticked(closest) + "?";
+}
+
+Value newFunction(Symbol name, Module &module) {
+  TypeName *type = declareType(name, &module, TypeName::Kind::Struct, core.function);
+  type->isFunction = true;
+  return Value::ofBits(type->wrapper, 0);
+}
+
+} // namespace krn

@@ -1,0 +1,99 @@
+// Modules and their global variables.
+#pragma once
+
+#include "ir/Type.h"
+
+#include <deque>
+#include <unordered_map>
+
+namespace krn {
+
+/// A name in a module. It is a variable of that module, leads to one elsewhere, or is not defined.
+struct Binding {
+  Module *owner = nullptr;
+  Symbol name;
+  Value value;
+  const Type *declaredType = nullptr;
+  /// What `krn check` and `krn compile`, which run nothing, know of the value.
+  const Type *assumedType = nullptr;
+  Binding *target = nullptr; ///< What `import` or `using` made this name mean.
+  Location location;
+  std::string refusal; ///< Why using the name is an error, for a part of Julia that krn lacks.
+  bool isConstant = false;
+  bool isDeclared = false; ///< The module has its own variable of this name, set or not.
+  bool isImported = false; ///< By `import`, so that methods can be added through it.
+  bool isExported = false;
+  bool libraryConsulted = false;
+
+  /// The variable that this name means, or null.
+  Binding *resolve() { return isDeclared ? this : target ? target : search(); }
+
+private:
+  Binding *search();
+};
+
+/// Defines the library's names on first use.
+class LibraryLoader {
+public:
+  LibraryLoader() = default;
+  LibraryLoader(const LibraryLoader &) = delete;
+  LibraryLoader &operator=(const LibraryLoader &) = delete;
+  virtual ~LibraryLoader() = default;
+
+  /// Gives the binding its value and its `isExported`, if the library has them.
+  virtual void define(Binding &binding) = 0;
+  virtual void addMethods(TypeName &name) = 0;
+  virtual Module *package(Symbol name) = 0;
+  /// The package that exports `name`, or an empty string.
+  virtual std::string_view exporterOf(Symbol name) = 0;
+  virtual std::string documentation(const Module &module, Symbol name) = 0;
+  virtual std::vector<std::string_view> names(const Module &module, bool exportedOnly) = 0;
+
+  static inline LibraryLoader *instance = nullptr;
+};
+
+class Module {
+public:
+  static Module &create(Symbol name, Module *parent, bool isLibrary);
+  static Module &core();
+  static Module &base();
+  static Module &main();
+  static Module &fromValue(const Value &value);
+
+  Symbol name() const { return ownName; }
+  Module *parent() const { return parentModule; }
+  bool isLibrary() const { return library; }
+  std::string qualifiedName() const;
+  Value value() const { return Value::ofBits(krn::core.module, index); }
+
+  Binding &binding(Symbol name);
+  /// The value of a name, or an empty one.
+  Value lookup(Symbol name);
+  Binding &defineConstant(Symbol name, Value value);
+  void use(Module &other);
+  /// The names that code in this module can use, for suggestions and completion.
+  std::vector<std::string_view> visibleNames(bool ownOnly = false);
+
+private:
+  friend struct Binding;
+  Binding &consulted(Symbol name);
+  void addNames(std::vector<std::string_view> &names, bool exportedOnly);
+
+  Symbol ownName;
+  Module *parentModule = nullptr;
+  bool library = false;
+  size_t index = 0;
+  std::unordered_map<Symbol, Binding> bindings;
+  std::vector<Module *> used;
+};
+
+/// Creates `Core`, with its types and builtins, and the empty `Base` and `Main`.
+void initializeCore();
+
+/// Advice for a name that `module` lacks: a likely spelling, or the package that has it. May be empty.
+std::string suggestionFor(Symbol name, Module &module, llvm::ArrayRef<std::string_view> locals = {});
+
+/// A new generic function, with no methods.
+Value newFunction(Symbol name, Module &module);
+
+} // namespace krn

@@ -1,0 +1,146 @@
+// Dot expressions, array literals and generators.
+#include "lower/Lowerer.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+namespace krn {
+namespace {
+
+/// The operator without its dot.
+const Node *undotted(const Node &name) {
+  std::string_view text = name.symbol.plain().text();
+  if (!name.is(Head::Name) || !text.starts_with('.'))
+    return &name;
+  Symbol bare(text.substr(1));
+  return makeName(name.symbol.mark() ? bare.marked(name.symbol.mark()) : bare, name.location);
+}
+
+const Node *baseFunction(std::string_view name, Location location) {
+  return makeConstant(Module::base().lookup(Symbol(name)), location);
+}
+
+} // namespace
+
+bool Lowerer::isDotted(const Node &node) {
+  switch (node.head) {
+  case Head::Name: {
+    std::string_view text = node.symbol.plain().text();
+    return text.size() > 1 && text[0] == '.' && text[1] != '.';
+  }
+  case Head::Call: return node[0].is(Head::Name) && isDotted(node[0]);
+  case Head::Dot: return node.size() == 2 && node[1].is(Head::Tuple);
+  case Head::Comparison: return node[1].is(Head::Name) && isDotted(node[1]);
+  case Head::DotAnd: case Head::DotOr: return true;
+  default: return false;
+  }
+}
+
+/// The lazy form of a dot expression, with the dot expressions inside it fused in.
+Operand Lowerer::lowerBroadcast(const Node &node) {
+  Location location = node.location;
+  if (node.is(Head::Name) || !isDotted(node))
+    return lower(node);
+  if (node.is(Head::Dot))
+    return broadcastCall(node[0], node[1].args, location);
+  if (node.is(Head::Call))
+    return broadcastCall(*undotted(node[0]), node.from(1), location);
+  if (!node.is(Head::Comparison))
+    return broadcastCall(*baseFunction(node.is(Head::DotAnd) ? "andand" : "oror", location), node.args, location);
+  Operand left = lowerBroadcast(node[0]), result;
+  for (size_t index = 1; index < node.size(); index += 2) {
+    Operand right = lowerBroadcast(node[index + 1]);
+    Operand link = callBase("broadcasted", {lower(*undotted(node[index])), left, right}, location);
+    result = index == 1 ? link : callBase("broadcasted", {lower(*baseFunction("&", location)), result, link}, location);
+    left = right;
+  }
+  return result;
+}
+
+Operand Lowerer::broadcastCall(const Node &callee, std::span<const Node *const> arguments, Location location) {
+  auto [positional, keywords] = splitKeywords(arguments);
+  Operands operands;
+  if (callee.isName("^") && positional.size() == 2 && positional[1]->is(Head::Integer) && !positional[1]->isUnsigned) {
+    Operand power = lower(*baseFunction("LiteralPower", location));
+    operands = {call(Builtin::New, {call(Builtin::ApplyType, {power, lower(*positional[1])}, location)}, location)};
+    positional.pop_back();
+  } else {
+    operands = {lower(callee)};
+  }
+  for (const Node *argument : positional)
+    operands.push_back(argument->is(Head::Splat) ? lowerArguments({&argument, 1})[0] : lowerBroadcast(*argument));
+  if (!keywords.empty())
+    operands[0] = callBase("keyword_closure", {operands[0], lowerNamedTuple(keywords, location)}, location);
+  return callBase("broadcasted", operands, location);
+}
+
+// a .= b, a[i] .+= b
+Operand Lowerer::lowerBroadcastAssignment(const Node &node) {
+  const Node &target = node[0];
+  Location location = node.location;
+  Operand destination = lower(target.is(Head::Ref) ? target[0] : target);
+  if (target.is(Head::Ref)) {
+    Operands arguments = lowerArguments(target.from(1), &destination);
+    arguments.insert(arguments.begin(), destination);
+    destination = callBase("dotview", arguments, target.location);
+  }
+  Operand source = lowerBroadcast(node[1]);
+  if (node.is(Head::Update))
+    source = callBase("broadcasted", {lower(*undotted(*makeName(node.symbol, location))), destination, source}, location);
+  else if (node[1].is(Head::Name) || !isDotted(node[1]))
+    source = callBase("broadcasted", {lower(*baseFunction("identity", location)), source}, location);
+  return callBase("materialize!", {destination, source}, location);
+}
+
+// [a; b], [a b], [a b; c d], and the same after a type
+Operand Lowerer::lowerConcatenation(const Node &node) {
+  bool typed = node.is(Head::TypedVcat) || node.is(Head::TypedHcat);
+  std::string name = node.is(Head::Hcat) || node.is(Head::TypedHcat) ? "hcat" : "vcat";
+  Nodes items(node.args.begin(), node.args.begin() + typed);
+  std::vector<Value> lengths;
+  for (const Node *row : node.from(typed)) {
+    llvm::append_range(items, row->is(Head::Row) ? row->args : Nodes{row});
+    lengths.push_back(intValue(row->is(Head::Row) ? static_cast<int64_t>(row->size()) : 1));
+    name = row->is(Head::Row) ? "hvcat" : name;
+  }
+  if (name == "hvcat" && llvm::any_of(items, [](const Node *item) { return item->is(Head::Splat); }))
+    return unsupported(node, "`...` in an array literal with both rows and columns");
+  Operands operands = lowerArguments(items);
+  if (name == "hvcat")
+    operands.insert(operands.begin() + typed, constant(tupleValue(lengths)));
+  return callBase(typed ? "typed_" + name : name, operands, node.location);
+}
+
+Operand Lowerer::lowerGenerator(const Node &node, bool transient) {
+  Location location = node.location;
+  auto iterators = [&](std::string_view name) {
+    return global(Module::fromValue(Module::base().lookup(KRN_SYMBOL("Iterators"))).binding(Symbol(name)), location);
+  };
+  if (node.is(Head::Flatten))
+    return call({iterators("flatten"), lowerGenerator(node[0], transient)}, location);
+  if (!node.is(Head::Generator))
+    return invalid(node, "expected a generator");
+  const Node *filter = node[1].is(Head::Filter) ? node.args[1] : nullptr;
+  Nodes targets, sources;
+  for (const Node *iteration : (filter ? *filter : node).from(1)) {
+    if (!iteration->is(Head::Assign))
+      return invalid(*iteration, "expected `variable in collection`");
+    targets.push_back(iteration->args[0]);
+    sources.push_back(iteration->args[1]);
+  }
+  Operands collections = lowerArguments(sources);
+  Operand collection = collections[0];
+  if (collections.size() > 1) {
+    collections.insert(collections.begin(), iterators("product"));
+    collection = call(collections, location);
+  }
+  const Node *parameter = targets.size() == 1 ? targets[0] : makeNode(Head::Tuple, location, targets);
+  auto closureOver = [&](const Node &body) {
+    return makeClosure({makeNode(Head::Lambda, location, {makeNode(Head::Tuple, location, {parameter}), &body})}, nullptr, transient);
+  };
+  if (filter)
+    collection = call({iterators("Filter"), closureOver((*filter)[0]), collection}, location);
+  bool passesThrough = parameter->is(Head::Name) && node[0].is(Head::Name) && node[0].symbol == parameter->symbol;
+  return callBase("Generator", {passesThrough ? lower(*baseFunction("identity", location)) : closureOver(node[0]), collection}, location);
+}
+
+} // namespace krn

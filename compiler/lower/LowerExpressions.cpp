@@ -1,0 +1,331 @@
+// Expressions and calls.
+#include "lower/Lowerer.h"
+#include "lower/TypeSyntax.h"
+
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/Support/SaveAndRestore.h>
+
+namespace krn {
+namespace {
+
+bool isKeyword(const Node *node) { return node->is(Head::Kw) || node->is(Head::Parameters); }
+
+/// Whether a type's syntax introduces a variable, as `Vector{<:Real}` and `where` do.
+bool bindsVariables(const Node &node) {
+  return node.is(Head::Where) || (node.is(Head::Curly) && llvm::any_of(node.args, [](const Node *arg) {
+                                    return arg->is(Head::Subtype, 1) || arg->is(Head::Supertype, 1);
+                                  }));
+}
+
+bool hasUnquote(const Node &node) {
+  return node.is(Head::Unquote) || llvm::any_of(node.args, [](const Node *arg) { return hasUnquote(*arg); });
+}
+
+Value valOf(const Value &parameter) { return Value::ofBits(dataType(core.val, {literalType(parameter)}), 0); }
+
+} // namespace
+
+std::pair<Nodes, Nodes> splitKeywords(std::span<const Node *const> arguments) {
+  Nodes positional, keywords, trailing;
+  for (const Node *argument : arguments) {
+    if (argument->is(Head::Parameters))
+      llvm::append_range(trailing, argument->args);
+    else
+      (argument->is(Head::Kw) ? keywords : positional).push_back(argument);
+  }
+  llvm::append_range(keywords, trailing);
+  return {positional, keywords};
+}
+
+Operand Lowerer::lower(const Node &node) {
+  Location location = node.location;
+  if (!node.is(Head::Name) && isDotted(node))
+    return callBase("materialize", {lowerBroadcast(node)}, location);
+  switch (node.head) {
+  case Head::Name: return readName(node);
+  case Head::Integer: case Head::Float: case Head::String: case Head::Char: case Head::Bool: case Head::Nothing:
+  case Head::Constant: return constant(literalValue(node));
+  case Head::Big: return unsupported(node, "integers of more than 64 bits (Int128 and BigInt)");
+  case Head::Error: return error(errorOf(node));
+  case Head::Call: return lowerCall(node);
+  case Head::Do: {
+    if (!node[0].is(Head::Call) && !isDotted(node[0]))
+      return invalid(node, "`do` must follow a call");
+    const Node &list = node[0].is(Head::Call) ? node[0] : node[0][1];
+    Nodes args = list.args;
+    args.insert(args.begin() + list.is(Head::Call), node.args[1]);
+    return lower(list.is(Head::Call) ? *withArgs(list, args) : *withArgs(node[0], {node[0].args[0], withArgs(list, args)}));
+  }
+  case Head::Assign: return isFunctionDefinition(node) ? lowerFunctionDefinition(node) : lowerAssignment(node, true);
+  case Head::Update: return lowerUpdate(node);
+  case Head::DotAssign: return lowerBroadcastAssignment(node);
+  case Head::Function: case Head::Lambda: return lowerFunctionDefinition(node);
+  case Head::Attribute: case Head::Doc: {
+    MethodAttributes ignored;
+    const Node &bare = withoutAttributes(node, ignored);
+    return isFunctionDefinition(bare) || bare.is(Head::Lambda) ? lowerFunctionDefinition(node) : lower(bare);
+  }
+  case Head::Dot: return lowerDot(node);
+  case Head::Ref: {
+    Operand array = lower(node[0]);
+    array = node.assigns ? snapshot(array) : array;
+    Operands arguments = lowerArguments(node.from(1), &array);
+    arguments.insert(arguments.begin(), array);
+    return callBase("getindex", arguments, location);
+  }
+  case Head::Curly: case Head::Where: return lowerType(node);
+  case Head::Tuple: return lowerTuple(node);
+  case Head::Block:
+    if (node.size() == 0)
+      return nothing();
+    for (const Node *statement : llvm::drop_end(node.args))
+      lowerEffect(*statement);
+    return lower(*node.args.back());
+  case Head::If: case Head::ElseIf: case Head::And: case Head::Or: case Head::Comparison: return lowerChoiceValue(node);
+  case Head::While: lowerWhile(node); return nothing();
+  case Head::For: {
+    BlockId exit = newBlock();
+    lowerFor(node[0].is(Head::Block) ? node[0].from(0) : node.from(0).first(1), node[1], exit);
+    startBlock(exit);
+    return nothing();
+  }
+  case Head::Let: return lowerLet(node);
+  case Head::Try: case Head::TryFinally: return lowerTry(node);
+  case Head::Return: lowerTail(node[0]); return nothing();
+  case Head::Break: case Head::Continue: lowerLoopJump(node); return nothing();
+  case Head::Decl:
+    return node.size() == 2 ? call(Builtin::TypeAssert, lowerArguments(node.args), location) : invalid(node, "`::` needs a value before it");
+  case Head::Subtype: case Head::Supertype: {
+    if (node.size() != 2)
+      return invalid(node, "a bound with no left side belongs inside `{ }`");
+    Operands sides = lowerArguments(node.args);
+    return call(Builtin::Subtype, node.is(Head::Subtype) ? sides : Operands{sides[1], sides[0]}, location);
+  }
+  case Head::Adjoint: return callBase("adjoint", lowerArguments(node.args), location);
+  case Head::Interpolation: return callBase("string", lowerArguments(node.args), location);
+  case Head::Vect: return callBase("vect", lowerArguments(node.args), location);
+  case Head::Vcat: case Head::Hcat: case Head::TypedVcat: case Head::TypedHcat: return lowerConcatenation(node);
+  case Head::Ncat: case Head::TypedNcat: return unsupported(node, "`;;` in array literals; use `hcat`, `cat` or `reshape`");
+  case Head::Comprehension: return callBase("collect", {lowerGenerator(node[0], true)}, location);
+  case Head::TypedComprehension: {
+    Operand type = lower(node[0]);
+    return callBase("collect", {type, lowerGenerator(node[1], true)}, location);
+  }
+  case Head::Generator: case Head::Flatten: return lowerGenerator(node, false);
+  case Head::Quote: return lowerQuote(node[0], 0);
+  case Head::Inert: return node[0].is(Head::Name) ? constant(symbolValue(node[0].symbol)) : lowerQuote(node[0], -1);
+  case Head::Const: return lowerConst(node);
+  case Head::Global: case Head::Local: return lowerDeclaration(node);
+  case Head::Inbounds: {
+    llvm::SaveAndRestore unchecked(inbounds, true);
+    return lower(node[0]);
+  }
+  case Head::BoundsCheck: code->checksBounds = true; return emitValue(Op::BoundsCheck, location);
+  case Head::IsDefined: return lowerIsDefined(node);
+  case Head::Struct: case Head::Abstract: case Head::Primitive: case Head::Module: case Head::Macro: case Head::Using:
+  case Head::Import: case Head::Export: case Head::Public: case Head::TopLevel: {
+    if (!isTopLevel)
+      return invalid(node, ticked(headName(node).text()) + " is only allowed at the top level");
+    Operand result = emitValue(Op::Define, location);
+    code->blocks[current].instructions.back().syntax = &node;
+    return result;
+  }
+  case Head::Splat: return invalid(node, "`...` is only allowed in a call, a tuple or an array");
+  case Head::Unquote: return invalid(node, "`$` is only allowed in a string or a quoted expression");
+  case Head::Kw: case Head::Parameters: return invalid(node, "keywords are not allowed here");
+  case Head::Braces: case Head::BracesCat: return invalid(node, "`{ }` only follows a type's name; blocks end in `end`");
+  case Head::Other: case Head::DotAnd: case Head::DotOr: case Head::MacroCall: case Head::Row: case Head::Filter:
+  case Head::Escape: case Head::Outer: case Head::ImportList: case Head::As: break;
+  }
+  return unsupported(node, "this kind of expression (" + headName(node).str() + ")");
+}
+
+/// With `array`, the nodes are its subscripts, in which `begin` and `end` have a meaning.
+Lowerer::Operands Lowerer::lowerArguments(std::span<const Node *const> nodes, const Operand *array) {
+  size_t lastAssigning = 0;
+  for (size_t index = 0; index < nodes.size(); ++index)
+    lastAssigning = nodes[index]->assigns ? index : lastAssigning;
+  Operands operands;
+  bool afterSplat = false;
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    const Node &node = *nodes[index];
+    if (array)
+      subscripts.push_back({*array, afterSplat ? SIZE_MAX : index, nodes.size()});
+    Operand value = node.is(Head::Splat) ? callBase("splat_values", {lower(node[0])}, node.location) : lower(node);
+    afterSplat |= value.isSplat = node.is(Head::Splat);
+    operands.push_back(index < lastAssigning ? snapshot(value) : value);
+    if (array)
+      subscripts.pop_back();
+  }
+  return operands;
+}
+
+Operand Lowerer::lowerCall(const Node &node) {
+  if (std::optional<Operand> special = lowerSpecialCall(node))
+    return *special;
+  return lowerCallTo(node[0], node.from(1), node.location);
+}
+
+Operand Lowerer::lowerCallTo(const Node &callee, std::span<const Node *const> arguments, Location location) {
+  auto [positional, keywords] = splitKeywords(arguments);
+  positional.insert(positional.begin(), &callee);
+  Operands operands = lowerArguments(positional);
+  if (!keywords.empty())
+    operands.push_back(lowerNamedTuple(keywords, location));
+  Operand result = call(operands, location);
+  code->blocks[current].instructions.back().hasKeywords = !keywords.empty();
+  return result;
+}
+
+std::optional<Operand> Lowerer::lowerSpecialCall(const Node &node) {
+  const Node &callee = node[0];
+  Location location = node.location;
+  if (shared.constructed && (callee.is(Head::Curly) ? callee[0] : callee).isName("new"))
+    return lowerNew(node);
+  if (!callee.is(Head::Name) || isLocal(callee) || llvm::any_of(node.args, isKeyword))
+    return std::nullopt;
+  if (callee.isName("^") && node.size() == 3 && node[2].is(Head::Integer) && !node[2].isUnsigned && !node[1].is(Head::Splat)) {
+    Operand power = lower(callee);
+    return callBase("literal_pow", {power, lower(node[1]), constant(valOf(literalValue(node[2])))}, location);
+  }
+  if (callee.isName("ccall") || callee.isName("cglobal"))
+    return unsupported(node, "calling C with " + ticked(callee.symbol.plain().text()));
+  if (!callee.isName("throw") && !callee.isName("error") && !callee.isName("rethrow") && !callee.isName("include"))
+    return std::nullopt;
+  Value function = constantOf(callee);
+  if (callee.isName("include") && node.size() == 2 && (!function || function.type()->name->module->isLibrary()))
+    return call(Builtin::Include, {constant(shared.module.value()), lower(node[1])}, location);
+  if (!function || !function.type()->name->module->isLibrary())
+    return std::nullopt;
+  if (callee.isName("rethrow") && node.size() == 1 && !caught.empty())
+    return call(Builtin::Rethrow, {caught.back()}, location);
+  if (callee.isName("error"))
+    return lowerThrow(callee, node.from(1), location);
+  if (callee.isName("throw") && node.size() == 2 && node[1].is(Head::Call) && !isDotted(node[1]) && llvm::none_of(node[1].args, isKeyword))
+    return lowerThrow(node[1][0], node[1].from(1), location);
+  return std::nullopt;
+}
+
+/// The exception, and any text in it, is built after the throw, so that a kernel only has to record the arguments.
+Operand Lowerer::lowerThrow(const Node &constructor, std::span<const Node *const> arguments, Location location) {
+  auto deferred = [&](auto &self, const Node *argument) -> const Node * {
+    bool joins = (argument->isCallTo("string") && !isLocal((*argument)[0])) || argument->is(Head::Interpolation);
+    if (!joins || llvm::any_of(argument->args, isKeyword))
+      return argument;
+    Nodes parts;
+    for (const Node *part : argument->from(argument->is(Head::Call)))
+      parts.push_back(self(self, part));
+    const Node *message = makeConstant(Module::base().lookup(KRN_SYMBOL("Message")), argument->location);
+    const Node *make = makeConstant(builtinValue(Builtin::NewClosure), argument->location);
+    return makeNode(Head::Call, argument->location, {make, message, makeNode(Head::Tuple, argument->location, parts)});
+  };
+  Nodes operands{&constructor};
+  for (const Node *argument : arguments)
+    operands.push_back(deferred(deferred, argument));
+  return call(Builtin::ThrowCall, lowerArguments(operands), location);
+}
+
+// new(a, b), new{T}(a, b)
+Operand Lowerer::lowerNew(const Node &node) {
+  Location location = node.location;
+  Operand type = shared.constructed->isConcrete ? constant(typeValue(shared.constructed)) : Operand{0};
+  if (node[0].is(Head::Curly)) {
+    Operands parameters = lowerArguments(node[0].from(1));
+    parameters.insert(parameters.begin(), constant(typeValue(shared.constructed)));
+    type = call(Builtin::ApplyType, parameters, location);
+  }
+  Operands fields = lowerArguments(node.from(1));
+  for (auto [index, field] : llvm::enumerate(fields)) {
+    if (field.isSplat)
+      break;
+    Operand declared = call(Builtin::FieldType, {type, constant(intValue(static_cast<int64_t>(index) + 1))}, location);
+    field = callBase("convert", {declared, field}, location);
+  }
+  fields.insert(fields.begin(), type);
+  return call(Builtin::New, fields, location);
+}
+
+// a = 1, b, x.c, more..., :d => 2
+Operand Lowerer::lowerNamedTuple(const Nodes &entries, Location location) {
+  std::optional<Operand> result;
+  std::vector<Value> names;
+  Nodes values;
+  auto flush = [&] {
+    if (result && names.empty())
+      return;
+    Operands operands = lowerArguments(values);
+    operands.insert(operands.begin(), constant(valOf(tupleValue(names))));
+    Operand part = call(Builtin::NamedTuple, operands, location);
+    result = result ? callBase("merge", {*result, part}, location) : part;
+    names.clear();
+    values.clear();
+  };
+  for (const Node *entry : entries) {
+    bool explicitName = entry->is(Head::Kw) || entry->is(Head::Assign);
+    const Node *name = explicitName ? entry->args[0] : entry->is(Head::Dot, 2) && (*entry)[1].is(Head::Inert) ? (*entry)[1].args[0] : entry;
+    if (entry->is(Head::Splat) || entry->isCallTo("=>")) {
+      flush();
+      Operand more = entry->is(Head::Splat) ? lower((*entry)[0]) : call(Builtin::Tuple, {lower(*entry)}, location);
+      result = callBase("merge", {result.value_or(more), more}, entry->location);
+      continue;
+    }
+    if (!name->is(Head::Name))
+      return invalid(*entry, "expected `name = value`");
+    Value symbol = symbolValue(name->symbol.plain());
+    if (llvm::any_of(names, [&](const Value &other) { return identical(other, symbol); }))
+      return invalid(*entry, "the name " + ticked(name->symbol.plain().text()) + " is given twice");
+    names.push_back(symbol);
+    values.push_back(explicitName ? entry->args[1] : entry);
+  }
+  flush();
+  return result.value_or(nothing());
+}
+
+Operand Lowerer::lowerTuple(const Node &node) {
+  if (node.size() == 1 && node[0].is(Head::Parameters))
+    return lowerNamedTuple(node[0].args, node.location);
+  if (llvm::any_of(node.args, [](const Node *item) { return item->is(Head::Assign) || item->is(Head::Kw); }))
+    return lowerNamedTuple(node.args, node.location);
+  return call(Builtin::Tuple, lowerArguments(node.args), node.location);
+}
+
+Operand Lowerer::lowerDot(const Node &node) {
+  if (node.size() != 2)
+    return invalid(node, "expected a name after `.`");
+  if (Value outer = constantOf(node[0]); outer.type() == core.module && node[1].is(Head::Inert) && node[1][0].is(Head::Name))
+    return global(Module::fromValue(outer).binding(node[1][0].symbol.plain()), node.location);
+  return callBase("getproperty", lowerArguments(node.args), node.location);
+}
+
+Operand Lowerer::lowerType(const Node &node) {
+  if (!bindsVariables(node))
+    return call(Builtin::ApplyType, lowerArguments(node.args), node.location);
+  TypeExpression expression{&node, &shared.module, {}};
+  localsIn(node, expression.locals);
+  Operands operands{constant(intValue(static_cast<int64_t>(typeExpressions().size())))};
+  typeExpressions().push_back(expression);
+  for (Symbol local : expression.locals)
+    operands.push_back(readName(*makeName(local, node.location)));
+  return call(Builtin::TypeExpression, operands, node.location);
+}
+
+/// Builds the `Expr` for quoted code. `depth` counts the quotes inside the outermost one; at -1 nothing is interpolated.
+Operand Lowerer::lowerQuote(const Node &node, int depth) {
+  if (node.isLeaf() || (node.is(Head::Inert) && !hasUnquote(node)))
+    return constant(syntaxToValue(node));
+  if (node.is(Head::Unquote) && depth == 0)
+    return snapshot(lowerArguments(node.args)[0]);
+  if (depth >= 0)
+    depth += node.is(Head::Quote) - node.is(Head::Unquote);
+  Operands operands{constant(symbolValue(headName(node)))};
+  for (const Node *arg : node.args)
+    operands.push_back(lowerQuote(*arg, depth));
+  return call(Builtin::MakeExpr, operands, node.location);
+}
+
+Operand Lowerer::convertTo(const Node &type, Operand value) {
+  Operand target = lower(type);
+  return call(Builtin::TypeAssert, {callBase("convert", {target, value}, type.location), target}, type.location);
+}
+
+} // namespace krn

@@ -1,0 +1,131 @@
+#include "lower/Macros.h"
+
+#include "basic/Limits.h"
+#include "lower/Lower.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+namespace krn {
+namespace {
+
+std::vector<Module *> &markedModules() {
+  static std::vector<Module *> modules{nullptr};
+  return modules;
+}
+
+const Node *firstComputation(const Node &node);
+
+const Node *firstComputationInQuote(const Node &node) {
+  for (const Node *arg : node.args)
+    if (const Node *found = node.is(Head::Unquote) ? firstComputation(*arg) : firstComputationInQuote(*arg))
+      return found;
+  return nullptr;
+}
+
+/// The first part of a macro's body that does more than fill in a template, or null.
+const Node *firstComputation(const Node &node) {
+  if (node.is(Head::Quote) || node.is(Head::Inert))
+    return firstComputationInQuote(node);
+  auto isHelper = [](const Node &name) {
+    return llvm::any_of(std::array{"esc", "gensym", "string", "Symbol", "QuoteNode"}, [&](auto each) { return name.isName(each); });
+  };
+  bool allowed = node.isLeaf() || node.is(Head::Block) || node.is(Head::Return) || node.is(Head::Assign) ||
+                 node.is(Head::Tuple) || node.is(Head::Splat) || node.is(Head::Interpolation) ||
+                 (node.is(Head::Call) && (isHelper(node[0]) || (node[0].isName("map") && node.size() == 3 && isHelper(node[1])))) ||
+                 (node.is(Head::Dot) && (node[0].isName("__source__") || isHelper(node[0])));
+  if (!allowed)
+    return &node;
+  for (const Node *arg : node.args)
+    if (const Node *found = firstComputation(*arg))
+      return found;
+  return nullptr;
+}
+
+const Node *undefinedMacro(const Node &callee, Symbol name, Module &module) {
+  Diagnostic error(DiagnosticKind::UndefinedName, callee.location, "the macro " + ticked(name.text()) + " is not defined");
+  return makeError(error.help(suggestionFor(name, module)));
+}
+
+const Node *callMacro(const Value &macro, const Node &call, Module &module) {
+  TypeName &name = *macro.type()->name;
+  if (!name.module->isLibrary())
+    for (const Method *method : name.calls.methods)
+      if (const Node *computation = firstComputation(*method->syntax->body))
+        return makeError(Diagnostic(DiagnosticKind::Unsupported, call.location,
+                                    ticked(name.name.text()) + " computes its expansion, and krn supports only macros that are templates")
+                             .note(computation->location, "the computation is here")
+                             .help("return a quoted expression with `$` and `esc`, or use a function"));
+  Position position = positionOf(call.location);
+  std::array place{intValue(position.line), symbolValue(Symbol(position.file ? position.file->path : "none"))};
+  std::vector<Value> arguments{macro, structValue(Module::base().lookup(KRN_SYMBOL("LineNumberNode")).asType(), place), module.value()};
+  for (const Node *argument : call.from(2))
+    arguments.push_back(syntaxToValue(*argument));
+  Value result = Evaluator::instance->callAtCompileTime(arguments);
+  if (!result) {
+    Diagnostic failure = Evaluator::instance->takeFailure(call.location);
+    if (failure.kind != DiagnosticKind::Unsupported) {
+      failure.kind = DiagnosticKind::MacroFailed;
+      failure.message = "cannot expand " + ticked(name.name.text()) + ": " + failure.message;
+    }
+    return makeError(failure);
+  }
+  markedModules().push_back(name.module);
+  return valueToSyntax(result, call.location, markedModules().size() - 1);
+}
+
+class Expander {
+public:
+  explicit Expander(Module &module) : module(module) {}
+
+  const Node *expand(const Node &node, unsigned depth, unsigned nesting, int quotes) {
+    if (node.isLeaf())
+      return &node;
+    work += depth > 0 ? node.size() : 0;
+    if (depth > kMaxMacroDepth || nesting > 2 * kMaxNesting || work > kMaxExpansionNodes) {
+      work = kMaxExpansionNodes + 1;
+      return makeError({DiagnosticKind::LimitExceeded, node.location, "macro expansion does not end, or grows too large"});
+    }
+    if (quotes == 0 && node.is(Head::Do) && node[0].is(Head::MacroCall)) {
+      Nodes args = node[0].args;
+      args.insert(args.begin() + 2, node.args[1]);
+      return expand(*withArgs(node[0], std::move(args)), depth, nesting, 0);
+    }
+    if (quotes == 0 && node.is(Head::MacroCall))
+      return expand(*expandOnce(node, module), depth + 1, nesting, 0);
+    if (node.is(Head::Module) || node.is(Head::TopLevel))
+      return &node;
+    quotes += node.is(Head::Quote) || node.is(Head::Inert) ? 1 : node.is(Head::Unquote) && quotes > 0 ? -1 : 0;
+    Nodes args;
+    for (size_t index = 0; index < node.size(); ++index) {
+      const Node *expanded = expand(node[index], depth, nesting + 1, quotes);
+      if (expanded != node.args[index] && args.empty())
+        args = node.args;
+      if (!args.empty())
+        args[index] = expanded;
+    }
+    return args.empty() ? &node : withArgs(node, std::move(args));
+  }
+
+private:
+  Module &module;
+  size_t work = 0;
+};
+
+} // namespace
+
+Module &moduleOfMark(uint32_t mark) { return *markedModules()[mark]; }
+
+const Node *expandOnce(const Node &call, Module &module) {
+  const Node &callee = call[0];
+  const Node &last = callee.is(Head::Dot, 2) && callee[1].size() == 1 ? callee[1][0] : callee;
+  if (!last.is(Head::Name))
+    return makeError({DiagnosticKind::Syntax, callee.location, "this is not the name of a macro"});
+  if (Value macro = constantNamed(callee, module); macro && macro.type()->name->isFunction)
+    return callMacro(macro, call, module);
+  const Node *builtin = expandBuiltinMacro(last.symbol.plain().text(), call, module);
+  return builtin ? builtin : undefinedMacro(callee, last.symbol.plain(), module);
+}
+
+const Node *expandAll(const Node &node, Module &module) { return Expander(module).expand(node, 0, 0, 0); }
+
+} // namespace krn

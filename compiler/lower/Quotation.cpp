@@ -1,0 +1,197 @@
+// Converting between syntax trees and the values that macros see.
+#include "basic/Limits.h"
+#include "lower/Macros.h"
+
+#include <llvm/ADT/StringExtras.h>
+
+namespace krn {
+namespace {
+
+std::deque<Value> &constants() {
+  static auto *pool = new std::deque<Value>;
+  return *pool;
+}
+
+std::deque<Diagnostic> &errors() {
+  static auto *pool = new std::deque<Diagnostic>;
+  return *pool;
+}
+
+const Type *baseType(Symbol name) { return Module::base().lookup(name).asType(); }
+const Type *exprType() { return baseType(KRN_SYMBOL("Expr")); }
+const Type *quoteNodeType() { return baseType(KRN_SYMBOL("QuoteNode")); }
+
+/// A symbol has no place of its own, but usually shows in the text of the expression around it.
+Location placeOfName(Symbol name, Location around) {
+  constexpr size_t kReach = 400;
+  std::string_view text = textOf(around).substr(0, kReach), word = name.plain().text();
+  auto inWord = [&](size_t index) { return index < text.size() && (llvm::isAlnum(text[index]) || text[index] == '_'); };
+  for (size_t at = text.find(word); at != std::string_view::npos; at = text.find(word, at + 1))
+    if (!inWord(at - 1) && !inWord(at + word.size()))
+      return {around.offset + static_cast<uint32_t>(at), static_cast<uint32_t>(word.size())};
+  return around;
+}
+
+/// Whether lowering can rely on the node's children. The parser's nodes always pass; a macro's may not.
+bool hasValidShape(const Node &node) {
+  switch (node.head) {
+  case Head::Assign: case Head::DotAssign: case Head::Update: case Head::Kw: case Head::And: case Head::Or:
+  case Head::DotAnd: case Head::DotOr: case Head::While: case Head::For: case Head::Let: case Head::Lambda:
+  case Head::Do: case Head::Primitive: case Head::TypedComprehension: case Head::As: case Head::Doc:
+  case Head::Attribute: case Head::TryFinally: return node.size() == 2;
+  case Head::Splat: case Head::Adjoint: case Head::Quote: case Head::Inert: case Head::Unquote: case Head::Const:
+  case Head::Abstract: case Head::Comprehension: case Head::Flatten: case Head::Inbounds: case Head::Outer:
+  case Head::IsDefined: case Head::Return: return node.size() == 1;
+  case Head::If: case Head::ElseIf: return node.size() == 2 || node.size() == 3;
+  case Head::Struct: case Head::Module: return node.size() == 3;
+  case Head::Try: return node.size() >= 3;
+  case Head::Comparison: return node.size() >= 3 && node.size() % 2 == 1;
+  case Head::MacroCall: case Head::Generator: case Head::Filter: return node.size() >= 2;
+  case Head::Call: case Head::Ref: case Head::Curly: case Head::Function: case Head::Macro: case Head::Decl:
+  case Head::Where: case Head::Subtype: case Head::Supertype: case Head::TypedVcat: case Head::TypedHcat:
+  case Head::Dot: case Head::ImportList: return node.size() >= 1;
+  default: return true;
+  }
+}
+
+class Importer {
+public:
+  explicit Importer(Location call) : call(call) {}
+
+  const Node *convert(const Value &value, Location around, uint32_t mark, unsigned depth) {
+    const Type *type = value.type();
+    if (type == core.symbol) {
+      Symbol name = value.asSymbol();
+      return makeName(mark && !name.mark() ? name.marked(mark) : name, placeOfName(name, around));
+    }
+    if (type == core.int64)
+      return makeInteger(value.asInt(), around);
+    if (type == core.boolean)
+      return makeBool(value.bits(), around);
+    if (type == core.string)
+      return makeString(std::string(value.asString()), around);
+    if (type == core.nothing || type->name->name == KRN_SYMBOL("LineNumberNode"))
+      return makeNode(Head::Nothing, around);
+    if (depth > kMaxNesting || ++count > kMaxExpansionNodes)
+      return makeError({DiagnosticKind::LimitExceeded, call, "this macro's expansion is too large or too deeply nested"});
+    if (type == quoteNodeType())
+      return makeNode(Head::Inert, around, {convert(value.field(0), around, 0, depth + 1)});
+    return type == exprType() ? convertExpr(value, mark, depth) : makeConstant(value, around);
+  }
+
+private:
+  const Node *convertExpr(const Value &value, uint32_t mark, unsigned depth) {
+    Symbol head = value.field(0).asSymbol();
+    std::vector<Value> parts = arrayElements(value.field(1));
+    Location location = value.field(2).bits() ? Location::unpack(value.field(2).bits()) : call;
+    if (head == KRN_SYMBOL("escape") && parts.size() == 1)
+      return convert(parts[0], location, 0, depth + 1);
+    Nodes args;
+    for (const Value &part : parts) {
+      if (count > kMaxExpansionNodes && !args.empty())
+        return args.back();
+      args.push_back(convert(part, location, head == KRN_SYMBOL("inert") ? 0 : mark, depth + 1));
+    }
+    if (head == KRN_SYMBOL("return") && args.empty())
+      args.push_back(makeNode(Head::Nothing, location));
+    const Node *node = makeNode(head, location, std::move(args));
+    if (hasValidShape(*node))
+      return node;
+    return makeError({DiagnosticKind::MacroFailed, call, "this macro made a malformed " + ticked(head.text()) + " expression"});
+  }
+
+  Location call;
+  size_t count = 0;
+};
+
+} // namespace
+
+const Node *makeConstant(Value value, Location location) {
+  Node *node = makeNode(Head::Constant, location);
+  node->bits = constants().size();
+  constants().push_back(std::move(value));
+  return node;
+}
+
+const Node *makeError(Diagnostic diagnostic) {
+  Node *node = makeNode(Head::Error, diagnostic.location);
+  node->bits = errors().size();
+  errors().push_back(std::move(diagnostic));
+  return node;
+}
+
+const Diagnostic &errorOf(const Node &node) { return errors()[node.bits]; }
+
+Value literalValue(const Node &node) {
+  switch (node.head) {
+  case Head::Integer:
+    return Value::ofBits(!node.isUnsigned  ? core.int64
+                         : node.width == 1 ? core.uint8
+                         : node.width == 2 ? core.uint16
+                         : node.width == 4 ? core.uint32
+                                           : core.uint64,
+                         node.bits);
+  case Head::Float: return Value::ofBits(node.width == 4 ? core.float32 : core.float64, node.bits);
+  case Head::String: return stringValue(node.text);
+  case Head::Char: return Value::ofBits(core.character, node.bits);
+  case Head::Bool: return boolValue(node.bits);
+  case Head::Constant: return constants()[node.bits];
+  default: return nothingValue();
+  }
+}
+
+Value vectorValue(const Type *element, Values elements) {
+  auto length = static_cast<int64_t>(elements.size());
+  Value memory = memoryValue(element, length);
+  char *start = memory.as<MemoryFields>().elements;
+  for (size_t index = 0; index < elements.size(); ++index)
+    elements[index].store(element, start + index * storedSize(element));
+  const Type *vector = dataType(baseType(KRN_SYMBOL("Array"))->unwrapped()->name, {element, literalType(intValue(1))});
+  std::array size{intValue(length)};
+  std::array fields{Value::ofBits(dataType(core.pointer, {element}), reinterpret_cast<uint64_t>(start)), tupleValue(size), memory};
+  return structValue(vector, fields);
+}
+
+bool isArray(const Type *type) {
+  return type->name && type->name->module == &Module::base() && type->name->name == KRN_SYMBOL("Array");
+}
+
+std::vector<Value> arrayElements(const Value &array) {
+  const Type *element = array.type()->parameters[0];
+  Value size = array.field(1);
+  size_t count = 1;
+  for (size_t index = 0; index < size.type()->parameters.size(); ++index)
+    count *= size.field(index).bits();
+  std::vector<Value> elements;
+  for (size_t index = 0; index < count; ++index) {
+    Value each = Value::load(element, array.as<const char *>() + index * storedSize(element));
+    elements.push_back(each ? each : nothingValue());
+  }
+  return elements;
+}
+
+Value makeExpr(Symbol head, Values args, Location location) {
+  if (head == KRN_SYMBOL("inert") && args.size() == 1)
+    return structValue(quoteNodeType(), args);
+  std::array fields{symbolValue(head), vectorValue(core.any, args), uintValue(location.packed())};
+  return structValue(exprType(), fields);
+}
+
+Value syntaxToValue(const Node &node) {
+  if (node.is(Head::Name))
+    return symbolValue(node.symbol);
+  if (node.is(Head::Big) || node.is(Head::Error))
+    return makeExpr(KRN_SYMBOL("integer of more than 64 bits"), {}, node.location);
+  if (node.isLeaf())
+    return literalValue(node);
+  std::vector<Value> args;
+  for (const Node *arg : node.args)
+    args.push_back(syntaxToValue(*arg));
+  return makeExpr(headName(node), args, node.location);
+}
+
+const Node *valueToSyntax(const Value &value, Location location, uint32_t mark) {
+  return Importer(location).convert(value, location, mark, 0);
+}
+
+} // namespace krn

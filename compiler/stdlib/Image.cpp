@@ -1,0 +1,176 @@
+#include "stdlib/Image.h"
+
+#include "syntax/Parse.h"
+#include "syntax/Signature.h"
+
+#include <algorithm>
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/Support/MemoryBuffer.h>
+#include <map>
+#include <set>
+
+namespace krn {
+namespace {
+
+struct Header {
+  uint32_t files, entries;
+};
+
+/// The definition under any docstring and macros.
+const Node &bare(const Node &node) { return node.is(Head::Doc) || node.is(Head::MacroCall) ? bare(*node.args.back()) : node; }
+
+/// The last name in `a`, `M.a`, `a{T}` or `a{T} where T`, or an empty string.
+std::string headOf(const Node &node) {
+  if (node.is(Head::Name))
+    return node.symbol.str();
+  if (node.is(Head::Dot, 2))
+    return headOf(node[1]);
+  bool wraps = node.is(Head::Curly) || node.is(Head::Where) || node.is(Head::Inert) || node.is(Head::Quote) || node.is(Head::Subtype, 1);
+  return wraps ? headOf(node[0]) : "";
+}
+
+class Indexer {
+public:
+  void addFile(const std::filesystem::path &root, const std::filesystem::path &path, Diagnostics &errors) {
+    std::string module;
+    for (const std::filesystem::path &folder : path.lexically_relative(root).parent_path())
+      if (std::isupper(folder.string()[0]))
+        module += (module.empty() ? "" : ".") + folder.string();
+    auto buffer = llvm::MemoryBuffer::getFile(path.string());
+    std::string name = "stdlib/" + path.lexically_relative(root).string();
+    const SourceFile &source = addSource(name, buffer ? (*buffer)->getBuffer().str() : "", true);
+    files.push_back({intern(name), intern(module), intern(source.text)});
+    ParsedFile parsed = parse(source);
+    llvm::append_range(errors, parsed.errors);
+    for (const Node *statement : parsed.statements) {
+      statements.push_back({statement, static_cast<uint32_t>(files.size() - 1), source.base});
+      const Node &node = bare(*statement);
+      if (node.is(Head::Const) && node[0].is(Head::Assign))
+        aliases[headOf(node[0][0])] = node[0].args[1];
+      if (const Node *type = typeNameOf(node))
+        typeNames.insert(type->symbol.str());
+    }
+  }
+
+  std::string finish(Diagnostics &errors) {
+    for (const Statement &statement : statements)
+      if (!index(statement))
+        errors.emplace_back(DiagnosticKind::InvalidDefinition, statement.node->location, "the library's top level holds only definitions");
+    std::ranges::stable_sort(entries, {}, [&](const LibraryImage::Entry &entry) {
+      return std::string_view(strings).substr(entry.name.offset, entry.name.length);
+    });
+    Header header{static_cast<uint32_t>(files.size()), static_cast<uint32_t>(entries.size())};
+    auto bytes = [](const auto *data, size_t count) { return std::string(reinterpret_cast<const char *>(data), count * sizeof *data); };
+    return bytes(&header, 1) + bytes(files.data(), files.size()) + bytes(entries.data(), entries.size()) + strings;
+  }
+
+private:
+  struct Statement {
+    const Node *node;
+    uint32_t file, base;
+  };
+
+  static const Node *typeNameOf(const Node &node) {
+    bool declares = node.is(Head::Struct) || node.is(Head::Abstract) || node.is(Head::Primitive);
+    return declares ? declaredTypeName(node[node.is(Head::Struct)]) : nullptr;
+  }
+
+  LibraryImage::Text intern(std::string_view text) {
+    strings += text;
+    return {static_cast<uint32_t>(strings.size() - text.size()), static_cast<uint32_t>(text.size())};
+  }
+
+  void add(const std::string &name, LibraryImage::Kind kind, const Statement &statement) {
+    auto [known, added] = names.try_emplace(name);
+    if (added)
+      known->second = intern(name);
+    uint32_t begin = statement.node->location.offset - statement.base;
+    entries.push_back({known->second, kind, statement.file, begin, begin + statement.node->location.length});
+  }
+
+  /// The functions or types that `node` may stand for, seeing through aliases, unions and type variables.
+  void collectOwners(const Node &node, const FunctionSyntax &syntax, std::set<std::string> &owners, unsigned depth = 0) {
+    std::string head = headOf(node);
+    auto variable = llvm::find_if(syntax.typeVariables, [&](const Node *each) { return analyzeTypeVariable(*each).name.is(head); });
+    if (node.is(Head::Decl) || node.is(Head::Subtype, 1) || node.is(Head::Where) || node.isCallTo("typeof")) {
+      collectOwners(node.is(Head::Where) ? node[0] : *node.args.back(), syntax, owners, depth);
+    } else if (node.is(Head::Curly) && (head == "Type" || head == "Union")) {
+      for (const Node *member : node.from(1))
+        collectOwners(*member, syntax, owners, depth);
+      if (node.size() == 1)
+        owners.insert("Any");
+    } else if (depth == 0 && variable != syntax.typeVariables.end()) {
+      const Node *upper = analyzeTypeVariable(**variable).upper;
+      collectOwners(upper ? *upper : *makeName(KRN_SYMBOL("Any"), {}), syntax, owners, depth + 1);
+    } else {
+      owners.insert(head == "Int" ? "Int64" : head == "UInt" ? "UInt64" : head == "NTuple" ? "Tuple" : head);
+      if (auto alias = aliases.find(head); alias != aliases.end() && depth < 8)
+        collectOwners(*alias->second, syntax, owners, depth + 1);
+    }
+  }
+
+  bool index(const Statement &statement) {
+    using Kind = LibraryImage::Kind;
+    const Node &node = bare(*statement.node);
+    if (node.is(Head::Export)) {
+      for (const Node *name : node.args)
+        add(name->symbol.str(), Kind::Export, statement);
+    } else if (const Node *type = typeNameOf(node)) {
+      add(type->symbol.str(), Kind::Value, statement);
+    } else if (node.is(Head::Const) && node[0].is(Head::Assign) && !headOf(node[0][0]).empty()) {
+      add(headOf(node[0][0]), Kind::Value, statement);
+    } else if (node.is(Head::Macro) || isFunctionDefinition(node)) {
+      FunctionSyntax syntax = analyzeFunction(node);
+      if (!syntax.callee)
+        return false;
+      std::string prefix = node.is(Head::Macro) ? "@" : "", name = prefix + headOf(*syntax.callee);
+      if (syntax.callee->is(Head::Name) && !typeNames.contains(name))
+        add(name, Kind::Function, statement);
+      std::set<std::string> owners;
+      collectOwners(*syntax.callee, syntax, owners);
+      for (const std::string &owner : owners)
+        add(prefix + owner, Kind::Method, statement);
+    } else {
+      return node.is(Head::String);
+    }
+    return true;
+  }
+
+  std::string strings;
+  std::vector<LibraryImage::File> files;
+  std::vector<LibraryImage::Entry> entries;
+  std::vector<Statement> statements;
+  std::map<std::string, LibraryImage::Text> names;
+  std::map<std::string, const Node *> aliases;
+  std::set<std::string> typeNames;
+};
+
+} // namespace
+
+std::string LibraryImage::build(const std::filesystem::path &root, Diagnostics &errors) {
+  std::set<std::filesystem::path> paths;
+  std::error_code failure;
+  for (const auto &entry : std::filesystem::recursive_directory_iterator(root, failure))
+    if (entry.path().extension() == ".krn")
+      paths.insert(entry.path());
+  if (failure)
+    errors.emplace_back(DiagnosticKind::UnreadableFile, Location(), "cannot read " + ticked(root.string()) + ": " + failure.message());
+  Indexer indexer;
+  for (const std::filesystem::path &path : paths)
+    indexer.addFile(root, path, errors);
+  return indexer.finish(errors);
+}
+
+LibraryImage::LibraryImage(std::string_view bytes) {
+  const auto *header = reinterpret_cast<const Header *>(bytes.data());
+  files = {reinterpret_cast<const File *>(header + 1), header->files};
+  entries = {reinterpret_cast<const Entry *>(files.data() + files.size()), header->entries};
+  strings = bytes.substr(sizeof(Header) + files.size_bytes() + entries.size_bytes());
+}
+
+std::span<const LibraryImage::Entry> LibraryImage::named(std::string_view name) const {
+  auto range = std::ranges::equal_range(entries, name, {}, [&](const Entry &entry) { return (*this)[entry.name]; });
+  return {range.begin(), range.end()};
+}
+
+} // namespace krn

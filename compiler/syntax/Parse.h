@@ -1,0 +1,21 @@
+// The parser's entry points. It takes all of Julia's grammar; later phases refuse what krn lacks.
+#pragma once
+
+#include "basic/Diagnostics.h"
+#include "syntax/Node.h"
+
+namespace krn {
+
+struct ParsedFile {
+  Nodes statements;
+  Diagnostics errors;
+  /// The text stopped inside a construct, so more of it could still make a program.
+  bool incomplete = false;
+};
+
+/// Parses every statement, carrying on after an error at the next unindented line.
+ParsedFile parse(const SourceFile &file);
+/// The same for the bytes `[begin, end)`, which must be valid UTF-8.
+ParsedFile parse(const SourceFile &file, uint32_t begin, uint32_t end);
+
+} // namespace krn

@@ -1,0 +1,156 @@
+#include "syntax/Parser.h"
+
+#include "basic/Limits.h"
+
+#include <llvm/Support/JSON.h>
+
+namespace krn {
+
+Parser::Parser(const SourceFile &file, uint32_t begin, uint32_t end) : file(file), text(file.text.substr(0, end)) {
+  seek(begin);
+}
+
+static Diagnostic tooDeep(Location location) {
+  return {DiagnosticKind::LimitExceeded, location,
+          "code is nested more than " + std::to_string(kMaxNesting) + " levels deep"};
+}
+
+Parser::Nested::Nested(Parser &parser) : parser(parser), saved(parser.context) {
+  if (parser.depth > 5 * kMaxNesting)
+    throw Failure{tooDeep(parser.locate(parser.current))};
+  ++parser.depth;
+}
+
+Parser::Nested::~Nested() {
+  parser.context = saved;
+  --parser.depth;
+}
+
+const Token &Parser::peek() {
+  if (context.newlineIsSpace)
+    skipNewlines();
+  return current;
+}
+
+Token Parser::take() {
+  Token token = peek();
+  seek(token.end);
+  return token;
+}
+
+void Parser::seek(uint32_t position) {
+  consumed = position;
+  current = lex(text, position);
+}
+
+void Parser::skipNewlines() {
+  while (current.is(TokenKind::Newline)) {
+    current = lex(text, current.end);
+    current.spaceBefore = true;
+  }
+}
+
+bool Parser::accept(TokenKind kind) { return peek().is(kind) && (take(), true); }
+bool Parser::acceptKeyword(std::string_view keyword) { return peek().isKeyword(keyword) && (take(), true); }
+bool Parser::acceptOperator(std::string_view name) { return peek().isOperator(name) && (take(), true); }
+
+void Parser::expectCloser(TokenKind kind, const Token &opener) {
+  if (accept(kind))
+    return;
+  std::string closer = ticked(kind == TokenKind::RightParen ? ")" : kind == TokenKind::RightBracket ? "]" : "}");
+  if (peek().is(TokenKind::End))
+    fail(locate(opener), "this " + ticked(textOf(locate(opener))) + " is never closed", "add " + closer);
+  try {
+    unexpected("`,` or " + closer);
+  } catch (Failure &failure) {
+    failure.diagnostic.note(locate(opener), "the list starts here");
+    throw;
+  }
+}
+
+bool Parser::closesExpression(const Token &token) const {
+  switch (token.kind) {
+  case TokenKind::Comma: case TokenKind::Semicolon: case TokenKind::Newline: case TokenKind::RightParen:
+  case TokenKind::RightBracket: case TokenKind::RightBrace: case TokenKind::End: return true;
+  case TokenKind::Keyword:
+    return token.isKeyword("else") || token.isKeyword("elseif") || token.isKeyword("catch") ||
+           token.isKeyword("finally") || (token.isKeyword("end") && !context.endIsIndex);
+  default: return false;
+  }
+}
+
+Node *Parser::finish(Head head, uint32_t begin, Nodes args) {
+  Node *node = makeNode(head, spanFrom(begin), std::move(args));
+  if (node->height > kMaxNesting)
+    throw Failure{tooDeep(node->location)};
+  return node;
+}
+
+void Parser::fail(Location location, std::string message, std::string help) {
+  throw Failure{Diagnostic(DiagnosticKind::Syntax, location, std::move(message)).help(std::move(help))};
+}
+
+void Parser::unexpected(std::string_view wanted) {
+  Token token = peek();
+  if (token.is(TokenKind::OpenComment))
+    fail(locate(token), "this comment is never closed", "end it with `=#`");
+  std::string_view spelling = textOf(locate(token));
+  std::string found = token.is(TokenKind::End)       ? "the end of the file"
+                      : token.is(TokenKind::Newline) ? "the end of the line"
+                      : token.is(TokenKind::Invalid) && static_cast<unsigned char>(spelling[0]) < ' '
+                          ? "a control character"
+                          : ticked(spelling);
+  fail(locate(token), "expected " + std::string(wanted) + ", but found " + found,
+       spelling == "“" || spelling == "”" ? "write strings between plain `\"` marks" : "");
+}
+
+void Parser::recover(uint32_t statementStart) {
+  size_t at = std::max(current.begin, statementStart);
+  while ((at = text.find('\n', at)) != std::string_view::npos) {
+    Token first = lex(text, ++at);
+    if (!first.spaceBefore && !closesExpression(first))
+      break;
+  }
+  seek(std::min(at, text.size()));
+}
+
+ParsedFile Parser::parseAll() {
+  constexpr size_t kMaxErrors = 20;
+  ParsedFile result;
+  while (result.errors.size() < kMaxErrors) {
+    while (accept(TokenKind::Newline) || accept(TokenKind::Semicolon)) {
+    }
+    if (peek().is(TokenKind::End))
+      break;
+    uint32_t begin = start();
+    suspect.reset();
+    try {
+      result.statements.push_back(parseDocumented());
+      if (peek().isKeyword("end"))
+        fail(locate(peek()), "this `end` has no block to close");
+      if (!peek().is(TokenKind::Newline) && !peek().is(TokenKind::Semicolon) && !peek().is(TokenKind::End))
+        unexpected("the end of the statement");
+    } catch (Failure &failure) {
+      result.incomplete = result.errors.empty() && (current.is(TokenKind::End) || current.is(TokenKind::OpenComment));
+      bool fatal = failure.diagnostic.kind == DiagnosticKind::LimitExceeded || current.is(TokenKind::OpenComment);
+      result.errors.push_back(std::move(failure.diagnostic));
+      if (fatal)
+        break;
+      recover(begin);
+    }
+  }
+  return result;
+}
+
+ParsedFile parse(const SourceFile &file, uint32_t begin, uint32_t end) { return Parser(file, begin, end).parseAll(); }
+
+ParsedFile parse(const SourceFile &file) {
+  size_t offset = 0;
+  if (llvm::json::isUTF8(file.text, &offset))
+    return parse(file, 0, file.text.size());
+  Diagnostic error(DiagnosticKind::InvalidUtf8, {file.base + static_cast<uint32_t>(offset), 1},
+                   "this byte is not valid UTF-8");
+  return {{}, {error.help("save the file as UTF-8")}};
+}
+
+} // namespace krn
