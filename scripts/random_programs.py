@@ -137,9 +137,10 @@ TEMPLATES = {
         *(f"($N {op} $F)" for op in ("+", "-", "/")),
         *(f"{name}($F)" for name in ("-", "abs", "sign", "floor", "ceil", "round", "trunc", "inv", "nextfloat")),
         *(f"{name}($F, $N)" for name in ("min", "max", "rem", "mod")),
-        *(f"tamed({product})" for product in ("$F * $A", "$A * $F", "($F)^2", "($F)^3", "π * $F")),
+        *(f"tamed({product})" for product in ("$F * $N", "$N * $F", "($F)^2", "($F)^3", "π * $F")),
         "($I / $I)",
         "($F + $B)",
+        "($B * bounded($F))",  # Times a NaN, `false` would give a zero of that NaN's unspecified sign.
         "{f}($A)",
         "{f}($B ? $N : $N)",
         "float($I)",
