@@ -49,4 +49,5 @@ if(LLD)
   add_link_options(-B${lld_folder} -fuse-ld=lld)
 endif()
 
+add_subdirectory(runtime)
 add_subdirectory(compiler)

@@ -23,6 +23,8 @@ struct Diagnostic {
   };
 
   Diagnostic(DiagnosticKind kind, Location location, std::string message);
+  Diagnostic(DiagnosticKind kind, Location location, std::string message, Severity severity)
+      : kind(kind), severity(severity), location(location), message(std::move(message)) {}
 
   Diagnostic &note(Location where, std::string text) {
     notes.push_back({where, std::move(text)});

@@ -108,6 +108,10 @@ void Interpreter::addFrame(Location location, const Method *method) {
 }
 
 Value Interpreter::catchPending() {
+  if (pending.isFatal && !interactive) {
+    report(describePending());
+    backend->exit(1);
+  }
   caught = std::exchange(pending, {});
   return caught.exception;
 }

@@ -127,6 +127,31 @@ Value Interpreter::executeCall(const Code &code, const Instruction &instruction,
   return call(Values(arguments).first(arguments.size() - 1), &arguments.back(), &instruction.lastMatch);
 }
 
+Value Interpreter::step(const Code &code, const Instruction &instruction, Values operands) {
+  switch (instruction.op) {
+  case Op::Call: {
+    const Value *keywords = instruction.hasKeywords ? &operands.back() : nullptr;
+    Values positional = operands.first(operands.size() - instruction.hasKeywords);
+    if (llvm::none_of(instruction.operands, [](Operand operand) { return operand.isSplat; }))
+      return call(positional, keywords, &instruction.lastMatch);
+    llvm::SmallVector<Value, 8> arguments;
+    for (auto [operand, value] : llvm::zip(instruction.operands, positional))
+      operand.isSplat ? spread(value, arguments) : arguments.push_back(value);
+    return call(arguments, keywords, &instruction.lastMatch);
+  }
+  case Op::GetGlobal: return getGlobal(*instruction.binding);
+  case Op::SetGlobal:
+    return setGlobal(*instruction.binding, operands[0], operands.size() > 1 ? &operands[1] : nullptr, instruction.definesConstant) ? nothingValue() : Value();
+  case Op::CheckDefined: return raiseUndefined(operands[1].asSymbol(), nullptr);
+  case Op::Caught: return catchPending();
+  case Op::Define: return mode == Mode::Unrestricted ? backend->define(*instruction.syntax, *code.module) : overstep();
+  case Op::Error: return raise({*instruction.diagnostic});
+  case Op::Branch: return raiseTypeError("if", core.boolean, operands[0]);
+  case Op::Move: case Op::Reset: case Op::BoundsCheck: case Op::Jump: case Op::Return: break;
+  }
+  llvm_unreachable("compiled code does these itself");
+}
+
 std::optional<Resumption> Interpreter::onBackEdge(const Code &code, const Method *method, BlockId head, Value *registers, uint64_t &since) {
   // One long round says little about the loop itself, so it counts for only a part.
   uint64_t &heat = code.blocks[head].heat;
@@ -158,29 +183,26 @@ Value Interpreter::execute(const Code &code, const Method *method, Value *regist
     case Op::Move: result = operand(0); break;
     case Op::Call: result = executeCall(code, instruction, registers); break;
     case Op::GetGlobal: result = getGlobal(*instruction.binding); break;
-    case Op::SetGlobal: {
-      Value type = instruction.operands.size() > 1 ? operand(1) : Value();
-      if (setGlobal(*instruction.binding, operand(0), type ? &type : nullptr, instruction.definesConstant))
-        continue;
-      break;
-    }
     case Op::Reset: registers[instruction.result] = Value(); continue;
     case Op::CheckDefined:
       if (operand(0).bits())
         continue;
-      raiseUndefined(operand(1).asSymbol(), nullptr);
+      [[fallthrough]];
+    case Op::SetGlobal: case Op::Caught: case Op::Define: case Op::Error: {
+      llvm::SmallVector<Value, 2> operands;
+      for (size_t index = 0; index < instruction.operands.size(); ++index)
+        operands.push_back(operand(index));
+      result = step(code, instruction, operands);
       break;
+    }
     case Op::BoundsCheck: result = boolValue(true); break;
-    case Op::Caught: result = catchPending(); break;
-    case Op::Define: result = mode == Mode::Unrestricted ? backend->define(*instruction.syntax, *code.module) : overstep(); break;
-    case Op::Error: raise({*instruction.diagnostic}); break;
     case Op::Return: return operand(0);
     case Op::Jump: case Op::Branch: {
       BlockId target = instruction.targets[0];
       if (instruction.op == Op::Branch) {
         const Value &condition = read(code, instruction.operands[0], registers);
         if (condition.type() != core.boolean) {
-          raiseTypeError("if", core.boolean, condition);
+          step(code, instruction, {&condition, 1});
           break;
         }
         target = instruction.targets[!condition.bits()];

@@ -22,6 +22,7 @@ struct Thrown {
   size_t omittedFrames = 0;
   Diagnostics diagnostics; ///< If set, these are what the user sees when nothing catches the exception.
   std::string help;
+  bool isFatal = false; ///< The program ends, whatever would catch it.
 };
 
 /// Where the interpreter carries on after compiled code has run a loop.
@@ -70,6 +71,8 @@ public:
   Value call(Values functionAndArguments, const Value *keywords = nullptr, const Match **cache = nullptr);
   Value callBase(std::string_view name, Values arguments);
   Value run(const Code &code, Values arguments);
+  /// Carries out, for compiled code, one instruction that neither moves a value nor jumps. A check is one that has failed.
+  Value step(const Code &code, const Instruction &instruction, Values operands);
   Value callBuiltin(Builtin builtin, Values arguments);
   Value getGlobal(Binding &binding);
   /// `type`, if not null, becomes the variable's declared type. An empty `value` only declares.

@@ -7,7 +7,6 @@
 
 #include <filesystem>
 #include <llvm/ADT/STLExtras.h>
-#include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/SaveAndRestore.h>
 
 namespace krn {
@@ -85,13 +84,9 @@ Value TopLevel::include(const std::string &path, Module &module) {
   if (openFiles.size() > kMaxIncludeDepth)
     return raise({DiagnosticKind::LimitExceeded, {}, "`include` is nested more than " + std::to_string(kMaxIncludeDepth) + " deep; does a file include itself?"});
   std::string full = openFiles.empty() ? path : (std::filesystem::path(openFiles.back()->path).parent_path() / path).lexically_normal().string();
-  std::error_code ignored;
-  if (std::uintmax_t size = std::filesystem::file_size(full, ignored); !ignored && size > kMaxFileBytes)
-    return raise({DiagnosticKind::LimitExceeded, {}, ticked(full) + " is larger than " + std::to_string(kMaxFileBytes >> 20) + " MiB"});
-  auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(full);
-  if (!buffer)
-    return raise({DiagnosticKind::UnreadableFile, {}, "cannot read " + ticked(full) + ": " + buffer.getError().message()});
-  return evaluateSource(addSource(full, (*buffer)->getBuffer().str()), module);
+  Diagnostics errors;
+  const SourceFile *source = readSource(full, errors);
+  return source ? evaluateSource(*source, module) : raise(errors[0]);
 }
 
 Value TopLevel::evaluateSource(const SourceFile &file, Module &module) {

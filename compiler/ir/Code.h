@@ -49,7 +49,7 @@ struct Instruction {
   bool hasKeywords = false;
   bool inbounds = false;      ///< A call under `@inbounds`.
   bool definesConstant = false; ///< A `SetGlobal` under `const`.
-  bool isImplicit = false;    ///< The user did not write this call as a call.
+  bool isImplicit = false;    ///< The user did not write this call as a call, or this `Caught` as a `catch`.
   Register result = kNoRegister;
   std::array<BlockId, 2> targets{kNoBlock, kNoBlock};
   Location location;
@@ -66,6 +66,8 @@ struct Block {
   /// For the head of a loop: its last block. A loop's blocks are consecutive, and only its back edges jump backwards.
   BlockId loopEnd = kNoBlock;
   mutable uint64_t heat = 0; ///< Work that the interpreter has done in the loop.
+  mutable uint32_t misses = 0; ///< Times that it was hot, with no machine code for its types.
+  mutable std::shared_ptr<void> compiled; ///< What the compiler keeps of the loop.
 };
 
 struct Slot {

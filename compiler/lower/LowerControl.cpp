@@ -301,6 +301,7 @@ Operand Lowerer::lowerTry(const Node &node) {
   jump(done);
   startBlock(recovery);
   Operand exception = emitValue(Op::Caught, {node.location.offset, 3});
+  code->blocks[current].instructions.back().isImplicit = true;
   lowerScoped(cleanup);
   call(Builtin::Rethrow, {exception}, node.location);
   emit(Op::Return, node.location, {nothing()});

@@ -13,6 +13,9 @@ struct ParsedFile {
   bool incomplete = false;
 };
 
+/// Null, with a diagnostic added, if the file cannot be read or is too large. `-` is standard input.
+const SourceFile *readSource(const std::string &path, Diagnostics &errors);
+
 /// Parses every statement, carrying on after an error at the next unindented line.
 ParsedFile parse(const SourceFile &file);
 /// The same for the bytes `[begin, end)`, which must be valid UTF-8.

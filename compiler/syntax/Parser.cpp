@@ -2,6 +2,8 @@
 
 #include "basic/Limits.h"
 
+#include <cstring>
+#include <fstream>
 #include <llvm/Support/JSON.h>
 
 namespace krn {
@@ -143,6 +145,18 @@ ParsedFile Parser::parseAll() {
 }
 
 ParsedFile parse(const SourceFile &file, uint32_t begin, uint32_t end) { return Parser(file, begin, end).parseAll(); }
+
+const SourceFile *readSource(const std::string &path, Diagnostics &errors) {
+  std::ifstream file(path == "-" ? "/dev/stdin" : path, std::ios::binary);
+  std::string text;
+  for (std::array<char, 16384> chunk{}; text.size() <= kMaxFileBytes && file;)
+    text.append(chunk.data(), file.read(chunk.data(), chunk.size()).gcount());
+  if (text.size() > kMaxFileBytes)
+    errors.emplace_back(DiagnosticKind::LimitExceeded, Location(), ticked(path) + " is larger than " + std::to_string(kMaxFileBytes >> 20) + " MiB");
+  else if (!file.eof())
+    errors.emplace_back(DiagnosticKind::UnreadableFile, Location(), "cannot read " + ticked(path) + ": " + std::strerror(errno));
+  return errors.empty() ? &addSource(path, std::move(text)) : nullptr;
+}
 
 ParsedFile parse(const SourceFile &file) {
   size_t offset = 0;

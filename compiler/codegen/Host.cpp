@@ -1,0 +1,263 @@
+// What only host code has: reference counts, boxes, globals, and the way back into the interpreter.
+#include "codegen/Emitter.h"
+
+#include <llvm/IR/MDBuilder.h>
+
+namespace krn {
+
+using Hold = Item::Hold;
+
+llvm::Value *Emitter::tableWord(uint64_t word) {
+  auto [position, added] = unit.tableIndex.try_emplace(word, unit.table.words.size());
+  if (added)
+    unit.table.words.push_back(word);
+  constexpr uint64_t kAnyLength = 1 << 24;
+  auto *table = llvm::cast<llvm::GlobalVariable>(unit.module.getOrInsertGlobal("krn.table", llvm::ArrayType::get(builder.getInt64Ty(), kAnyLength)));
+  table->setConstant(true);
+  return builder.CreateLoad(builder.getInt64Ty(), builder.CreateConstInBoundsGEP1_64(builder.getInt64Ty(), table, position->second));
+}
+
+llvm::Value *Emitter::tableAddress(const void *address) {
+  return builder.CreateIntToPtr(tableWord(reinterpret_cast<uint64_t>(address)), builder.getPtrTy());
+}
+
+llvm::Value *Emitter::tagOf(const Type *type) { return tableWord(reinterpret_cast<uint64_t>(type) | !type->layout().fitsInValue); }
+
+/// Fields, elements and globals never overlap, which lets an array's size and address stay in registers over a loop.
+llvm::MDNode *Emitter::aliasing(llvm::StringRef kind) {
+  if (unit.device)
+    return nullptr;
+  llvm::MDBuilder metadata(builder.getContext());
+  llvm::MDNode *type = metadata.createTBAAScalarTypeNode(kind, metadata.createTBAARoot("krn"));
+  return metadata.createTBAAStructTagNode(type, type, 0);
+}
+
+/// The item's references, each of which may be null.
+Scalars Emitter::objectsIn(const Item &item) {
+  Scalars objects;
+  if (unit.device || item.type.type()->isBits())
+    return objects;
+  Scalars scalars = scalarsOf(item);
+  for (auto [index, leaf] : llvm::enumerate(unit.leavesOf(item.type.type()))) {
+    if (leaf.kind == Leaf::Kind::Object)
+      objects.push_back(scalars[index]);
+    else if (leaf.kind == Leaf::Kind::Tag)
+      objects.push_back(builder.CreateSelect(builder.CreateTrunc(scalars[index], builder.getInt1Ty()),
+                                             builder.CreateIntToPtr(scalars[index + 1], builder.getPtrTy()),
+                                             llvm::ConstantPointerNull::get(builder.getPtrTy())));
+  }
+  return objects;
+}
+
+void Emitter::count(llvm::ArrayRef<llvm::Value *> objects, bool up) {
+  for (llvm::Value *object : objects)
+    if (!llvm::isa<llvm::ConstantPointerNull>(object))
+      whenTrue(builder.CreateIsNotNull(object), [&] {
+        // No live object changes, so what has been loaded from them stays good.
+        unit.call(builder, up ? "krn_retain" : "krn_release", builder.getVoidTy(), {object})->setMetadata(llvm::LLVMContext::MD_tbaa, aliasing("count"));
+      }, false);
+}
+
+Item Emitter::owned(Item item) {
+  if (item.hold == Hold::Self || item.type.isConstant())
+    return item;
+  Scalars objects = objectsIn(item);
+  count(objects, true);
+  item.hold = objects.empty() ? Hold::Caller : Hold::Self;
+  return item;
+}
+
+void Emitter::dropRoots(Register target) {
+  if (static_cast<size_t>(target) >= frame->roots.size())
+    return;
+  for (llvm::AllocaInst *root : frame->roots[target]) {
+    count({builder.CreateLoad(builder.getPtrTy(), root)}, false);
+    builder.CreateStore(llvm::ConstantPointerNull::get(builder.getPtrTy()), root);
+  }
+}
+
+/// Sets a register. It owns its references, through stack slots that any way out of the frame can release.
+void Emitter::define(Register target, Item item) {
+  Scalars objects = item.hold == Hold::Caller || item.type.isConstant() ? Scalars() : objectsIn(item);
+  if (item.hold == Hold::Register)
+    count(objects, true);
+  // A temporary's register has been released at the last use of the one before.
+  bool isTemporary = target >= frame->specialization.code->slotCount();
+  if (!isTemporary || frame->values[target].hold != Hold::Caller || (!objects.empty() && frame->specialization.code->blocks[frame->block].handler != kNoBlock))
+    dropRoots(target);
+  if (!objects.empty())
+    frame->roots.resize(frame->values.size());
+  for (auto [index, object] : llvm::enumerate(objects)) {
+    std::vector<llvm::AllocaInst *> &roots = frame->roots[target];
+    if (index == roots.size()) {
+      roots.push_back(stackSlot(builder, builder.getPtrTy()));
+      Builder(roots.back()->getParent(), std::next(roots.back()->getIterator())).CreateStore(llvm::ConstantPointerNull::get(builder.getPtrTy()), roots.back());
+    }
+    builder.CreateStore(object, roots[index]);
+  }
+  item.hold = objects.empty() ? Hold::Caller : Hold::Register;
+  frame->values[target] = std::move(item);
+}
+
+/// The item as an `Any`. It borrows from the item, unless a copy had to go on the heap. With `onStack` the copy is in this
+/// frame instead, for a callee that will not keep it.
+Item Emitter::box(const Item &item, bool onStack) {
+  if (item.type.isAny())
+    return {item.type, item.scalars, std::min(item.hold, Hold::Register)};
+  const Type *type = item.type.type();
+  if (item.type.isUnion()) {
+    std::vector<Arrival> arrivals;
+    for (const Type *member : type->parameters)
+      whenTrue(holds(item, member), [&] {
+        Item boxed = box(memberOf(item, member));
+        arrivals.push_back({builder.GetInsertBlock(), {boxed}});
+        builder.ClearInsertionPoint();
+      }, false);
+    unreachable();
+    return mergeResults(arrivals, Abstract::any(), [] {});
+  }
+  Item result{Abstract::any(), {tagOf(type)}};
+  if (item.type.isConstant()) {
+    Value value = item.type.constant();
+    unit.table.values.push_back(value);
+    result.scalars.push_back(value.onHeap() ? tableWord(value.bits()) : builder.getInt64(value.bits()));
+  } else if (type->layout().isReference) {
+    result.scalars.push_back(asInteger(item.scalars[0]));
+    result.hold = std::min(item.hold, Hold::Register);
+  } else if (type->layout().fitsInValue) {
+    result.scalars.push_back(type->isPrimitive() ? builder.CreateZExt(asInteger(item.scalars[0]), builder.getInt64Ty())
+                                                 : builder.CreateLoad(builder.getInt64Ty(), spill(item)));
+  } else if (onStack) {
+    constexpr uint64_t kNeverFreed = uint64_t{1} << 40;
+    llvm::Value *object = stackSlot(builder, llvm::ArrayType::get(builder.getInt8Ty(), sizeof(Object) + type->layout().size));
+    builder.CreateStore(builder.getInt64(kNeverFreed), object);
+    builder.CreateStore(tableAddress(type), builder.CreateConstGEP1_64(builder.getInt64Ty(), object, 1));
+    store(item, type, builder.CreateConstGEP1_64(builder.getInt8Ty(), object, sizeof(Object)), 8);
+    result.scalars.push_back(asInteger(object));
+  } else {
+    llvm::Value *object = unit.call(builder, "krn_allocate", builder.getPtrTy(), {tableAddress(type)});
+    count(objectsIn(item), true);
+    store(item, type, builder.CreateConstGEP1_64(builder.getInt8Ty(), object, sizeof(Object)), 8);
+    result.scalars.push_back(asInteger(object));
+    result.hold = Hold::Self;
+  }
+  return result;
+}
+
+/// The result borrows from the item.
+Item Emitter::unbox(const Item &item, Abstract target) {
+  const Type *type = target.type();
+  Item result{target, {}, std::min(item.hold, Hold::Register)};
+  llvm::Value *payload = item.scalars[1];
+  if (target.isUnion()) {
+    std::vector<Arrival> arrivals;
+    for (const Type *member : type->parameters) {
+      auto arrive = [&] {
+        Item value = convert(unbox(item, Abstract(member)), target);
+        arrivals.push_back({builder.GetInsertBlock(), {value}});
+        builder.ClearInsertionPoint();
+      };
+      member == type->parameters.back() ? arrive() : whenTrue(holds(item, member), arrive, false);
+    }
+    result.scalars = merge(arrivals)[0].scalars;
+  } else if (type->layout().isReference || type->isPrimitive()) {
+    result.scalars = {fromInteger(payload, unit.leavesOf(type)[0].type)};
+  } else if (!type->layout().fitsInValue) {
+    llvm::Value *object = builder.CreateIntToPtr(payload, builder.getPtrTy());
+    result.scalars = load(type, builder.CreateConstGEP1_64(builder.getInt8Ty(), object, sizeof(Object)), 8).scalars;
+  } else if (!type->isSingleton()) {
+    result.scalars = load(type, spill({Abstract(core.uint64), {payload}}), 8).scalars;
+  }
+  return result;
+}
+
+void Emitter::throwFromHere() {
+  if (unit.device)
+    return abandon();
+  if (frame)
+    unit.call(builder, "krn_trace", builder.getVoidTy(), {tableAddress(&unit.table.chains.emplace_back(chain(true)))})->addFnAttr(llvm::Attribute::Cold);
+  unwind();
+}
+
+/// Has the interpreter carry out the current instruction. That is how compiled code dispatches at run time, reaches the
+/// runtime, and throws.
+Item Emitter::interpret(const Items &operands, Abstract result, bool borrowsOnly) {
+  if (unit.device)
+    llvm::report_fatal_error("device code needs the host at " + llvm::Twine(describe(frame->instruction->location)));
+  llvm::Value *values = stackSlot(builder, llvm::ArrayType::get(builder.getInt64Ty(), 2 * (operands.size() + 1)));
+  Items boxes;
+  for (auto [index, operand] : llvm::enumerate(operands)) {
+    boxes.push_back(operand.type.isBottom() ? convert(operand, Abstract::any()) : box(operand, borrowsOnly));
+    store(boxes.back(), core.any, builder.CreateConstGEP1_64(builder.getInt64Ty(), values, 2 * (index + 1)), 8);
+  }
+  llvm::CallInst *call = unit.call(builder, "krn_step", builder.getVoidTy(), {values, tableAddress(frame->specialization.code), tableAddress(frame->instruction)});
+  for (const Item &each : boxes)
+    if (each.hold == Hold::Self)
+      count(objectsIn(each), false);
+  if (result.isBottom()) {
+    call->addFnAttr(llvm::Attribute::Cold);
+    throwFromHere();
+    return {};
+  }
+  Item value = load(core.any, values, 8);
+  whenTrue(builder.CreateIsNull(value.scalars[0]), [&] { throwFromHere(); });
+  bool mayBeOnHeap = result.isAny() || llvm::any_of(membersOf(result.type()), [](const Type *each) { return !each->layout().fitsInValue; });
+  value.hold = mayBeOnHeap ? Hold::Self : Hold::Caller;
+  return convert(value, result);
+}
+
+void Emitter::checkHealth(llvm::Value *condition) {
+  whenTrue(condition, [&] {
+    whenTrue(builder.CreateIsNull(unit.call(builder, "krn_check_health", builder.getInt8Ty(), {})), [&] { throwFromHere(); });
+  });
+}
+
+Item Emitter::emitGetGlobal(const Instruction &instruction, const Step &step) {
+  if (step.result.isConstant())
+    return {step.result};
+  const Binding *target = instruction.binding->resolve();
+  if (!target || !target->value)
+    return interpret({}, step.result);
+  Item value = load(core.any, tableAddress(&target->value), 8, aliasing("global"));
+  if (step.isGuarded)
+    whenTrue(builder.CreateNot(holds(value, step.result.type())), [&] {
+      leaveLoop(frame->block, &instruction - frame->specialization.code->blocks[frame->block].instructions.data(), false);
+    });
+  return convert(value, step.result);
+}
+
+void Emitter::emitSetGlobal(const Instruction &instruction, const Items &operands) {
+  const Binding &binding = *instruction.binding;
+  const Type *type = operands[0].type.type();
+  if (operands.size() > 1 || binding.isConstant || instruction.definesConstant || !type->isConcrete || !type->layout().fitsInValue) {
+    interpret(operands, Abstract(core.nothing));
+    return;
+  }
+  // Small plain data over a value of the same type needs no conversion, and no counting.
+  llvm::Value *address = tableAddress(&binding.value);
+  whenTrue(builder.CreateNot(holds(load(core.any, address, 8, aliasing("global")), type)), [&] { interpret(operands, Abstract(core.nothing)); });
+  if (!binding.declaredType || binding.declaredType == type)
+    return store(box(operands[0]), core.any, address, 8, aliasing("global"));
+  interpret(operands, Abstract(core.nothing));
+}
+
+/// Hands what the loop has changed back to the interpreter, which goes on from an instruction.
+void Emitter::leaveLoop(BlockId block, size_t index, bool threw) {
+  const Code &code = *frame->specialization.code;
+  BlockId resumed = threw ? code.blocks[block].handler : block;
+  for (Register each = 0; resumed != kNoBlock && each < code.registerCount; ++each) {
+    const Item &item = frame->values[each];
+    bool midway = !threw && frame->specialization.contains(block);
+    bool needed = each >= code.slotCount() ? midway
+                                           : code.flow().assignedInLoop[frame->specialization.loopHead][each] && (midway || code.flow().liveIn[resumed][each]);
+    if (!needed || item.type.isBottom())
+      continue;
+    Scalars value = owned(box(item)).scalars;
+    // The interpreter's old value may be all that keeps another register's alive, so it is released only in the end.
+    unit.call(builder, "krn_hand_back", builder.getVoidTy(), {builder.CreateConstGEP1_64(builder.getInt8Ty(), registers, each * sizeof(Value)), value[0], value[1]});
+  }
+  frame->returns.push_back({builder.GetInsertBlock(), {constantItem(uintValue(uint64_t{threw} << 63 | static_cast<uint64_t>(block) << 32 | index))}});
+  builder.ClearInsertionPoint();
+}
+
+} // namespace krn

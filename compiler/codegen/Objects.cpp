@@ -1,0 +1,163 @@
+// The builtins on objects and memory.
+#include "codegen/Emitter.h"
+
+namespace krn {
+
+using Hold = Item::Hold;
+
+Item Emitter::emitObject(const CallCase &call, const Items &arguments, const Items &operands) {
+  auto fieldsOf = [&](const Item &object, uint64_t offset) {
+    return builder.CreateConstInBoundsGEP1_64(builder.getInt8Ty(), scalarOf(object), sizeof(Object) + offset);
+  };
+  switch (call.builtin) {
+  case Builtin::Isa: return {call.result, {holds(arguments[0], arguments[1].type.asType())}};
+  case Builtin::Identical: return emitIdentical(arguments[0], arguments[1]);
+  case Builtin::Tuple: return build(call.result, arguments);
+  case Builtin::NamedTuple: case Builtin::NewClosure: case Builtin::New: return emitNew(call.result, llvm::ArrayRef(arguments).drop_front());
+  case Builtin::Fields: return {call.result, call.result.isConstant() ? Scalars() : scalarsOf(arguments[0]), arguments[0].hold};
+  case Builtin::OtherKeywords: {
+    Items fields;
+    for (Symbol name : call.result.type()->layout().names)
+      fields.push_back(fieldOf(arguments[0], fieldIndex(arguments[0].type.type(), symbolValue(name)).value_or(0)));
+    return build(call.result, fields);
+  }
+  case Builtin::GetField: return emitGetField(call, arguments, operands);
+  case Builtin::SetField: {
+    const Type *type = arguments[0].type.type();
+    const Layout::Field &field = type->layout().fields[fieldIndex(type, arguments[1].type.constant()).value_or(0)];
+    overwrite(arguments[2], field.stored, fieldsOf(arguments[0], field.offset), storedAlignment(field.stored), aliasing("field"));
+    return arguments[2];
+  }
+  case Builtin::TypeAssert: return arguments[0];
+  case Builtin::IfElse: {
+    if (arguments[0].type.isConstant())
+      return arguments[arguments[0].type.constant().bits() ? 1 : 2];
+    Item result = convert(arguments[1], call.result), other = convert(arguments[2], call.result);
+    for (auto [scalar, alternative] : llvm::zip(result.scalars, other.scalars))
+      scalar = builder.CreateSelect(arguments[0].scalars[0], scalar, alternative);
+    result.hold = std::max(result.hold, other.hold);
+    return result;
+  }
+  case Builtin::Throw: faultWith("identity", arguments); return {};
+  case Builtin::ThrowCall: fault(arguments); return {};
+  case Builtin::MemoryLength: return load(core.int64, fieldsOf(arguments[0], offsetof(MemoryFields, length)), 8, aliasing("field"));
+  case Builtin::MemoryPointer: return load(call.result.type(), fieldsOf(arguments[0], offsetof(MemoryFields, elements)), 8, aliasing("field"));
+  default: return emitAccess(call, arguments, operands);
+  }
+}
+
+Item Emitter::emitNew(Abstract type, llvm::ArrayRef<Item> fields) {
+  if (!type.type()->isMutable())
+    return build(type, fields);
+  llvm::CallInst *object = unit.call(builder, "krn_allocate", builder.getPtrTy(), {tableAddress(type.type())});
+  object->addRetAttr(llvm::Attribute::NoAlias);
+  object->addRetAttr(llvm::Attribute::NonNull);
+  for (auto [field, slot] : llvm::zip(fields, type.type()->layout().fields)) {
+    Item value = convert(field, Abstract(slot.stored));
+    store(owned(value), slot.stored, builder.CreateConstInBoundsGEP1_64(builder.getInt8Ty(), object, sizeof(Object) + slot.offset),
+          storedAlignment(slot.stored), aliasing("field"));
+  }
+  return {type, {object}, Hold::Self};
+}
+
+void Emitter::overwrite(const Item &value, const Type *stored, llvm::Value *address, unsigned alignment, llvm::MDNode *tag) {
+  Item fresh = owned(convert(value, Abstract(stored)));
+  Scalars old = stored->isBits() ? Scalars() : objectsIn(load(stored, address, alignment, tag));
+  store(fresh, stored, address, alignment, tag);
+  count(old, false);
+}
+
+Item Emitter::emitGetField(const CallCase &call, const Items &arguments, const Items &operands) {
+  const Item &object = arguments[0], &key = arguments[1];
+  const Type *type = object.type.type();
+  if (!key.type.isConstant()) {
+    llvm::Value *index = builder.CreateSub(builder.CreateSExt(key.scalars[0], builder.getInt64Ty()), builder.getInt64(1));
+    if (!frame->specialization.skipsChecks(*frame->instruction) || call.result.isBottom())
+      whenTrue(builder.CreateICmpUGE(index, builder.getInt64(type->layout().fields.size())),
+               [&] { unit.device ? faultWith("BoundsError", {object, key}) : void(interpret(operands, {})); });
+    return call.result.isBottom() ? Item() : selectField(object, index, call.result);
+  }
+  size_t index = fieldIndex(type, key.type.constant()).value_or(0);
+  if (!type->isMutable())
+    return fieldOf(object, index);
+  const Layout::Field &field = type->layout().fields[index];
+  llvm::Value *address = scalarOf(object);
+  // Knowing that the load cannot fail lets LLVM hoist it out of a loop.
+  if (auto *cast = llvm::dyn_cast<llvm::IntToPtrInst>(address); cast && object.hold == Hold::Caller && cast->getParent()->isEntryBlock())
+    cast->setMetadata(llvm::LLVMContext::MD_dereferenceable,
+                      llvm::MDNode::get(builder.getContext(), llvm::ConstantAsMetadata::get(builder.getInt64(sizeof(Object) + type->layout().size))));
+  return load(field.stored, builder.CreateConstInBoundsGEP1_64(builder.getInt8Ty(), address, sizeof(Object) + field.offset),
+              storedAlignment(field.stored), aliasing("field"));
+}
+
+/// The field at a position, from 0, that is known only at run time.
+Item Emitter::selectField(const Item &tuple, llvm::Value *index, Abstract result) {
+  constexpr size_t kMaxSelects = 8;
+  const Type *type = tuple.type.type();
+  size_t count = type->layout().fields.size();
+  if (count > kMaxSelects && result.isConcrete() && !result.isConstant()) {
+    llvm::Value *start = nullptr;
+    if (tuple.type.isConstant() && type->isBits()) {
+      Value value = tuple.type.constant();
+      auto *bytes = llvm::ConstantDataArray::getString(builder.getContext(), {value.data(), type->layout().size}, false);
+      auto *table = new llvm::GlobalVariable(unit.module, bytes->getType(), true, llvm::GlobalValue::PrivateLinkage, bytes, "krn_constant",
+                                             nullptr, llvm::GlobalValue::NotThreadLocal, unit.target.addressSpace(1));
+      table->setAlignment(llvm::Align(8));
+      table->setUnnamedAddr(llvm::GlobalValue::UnnamedAddr::Global);
+      start = table;
+    } else {
+      start = spill(tuple);
+    }
+    llvm::Type *element = llvm::ArrayType::get(builder.getInt8Ty(), storedSize(result.type()));
+    Item field = load(result.type(), builder.CreateInBoundsGEP(element, start, index), storedAlignment(result.type()));
+    field.hold = tuple.hold;
+    return field;
+  }
+  Item chosen = convert(fieldOf(tuple, 0), result);
+  for (size_t position = 1; position < count; ++position) {
+    llvm::Value *here = builder.CreateICmpEQ(index, builder.getInt64(position));
+    for (auto [scalar, other] : llvm::zip(chosen.scalars, convert(fieldOf(tuple, position), result).scalars))
+      scalar = builder.CreateSelect(here, other, scalar);
+  }
+  chosen.hold = tuple.hold;
+  return chosen;
+}
+
+Item Emitter::emitIdentical(const Item &left, const Item &right) {
+  Abstract boolean(core.boolean);
+  if (left.type.isAny() || right.type.isAny())
+    return {boolean, {left.type.isAny() ? holds(left, right.type.type()) : holds(right, left.type.type())}};
+  llvm::Value *same = nullptr;
+  for (auto [a, b] : llvm::zip(scalarsOf(left), scalarsOf(right))) {
+    llvm::Value *equal = a->getType()->isPointerTy() ? builder.CreateICmpEQ(a, b) : builder.CreateICmpEQ(asInteger(a), asInteger(b));
+    same = same ? builder.CreateAnd(same, equal) : equal;
+  }
+  return {boolean, {same}};
+}
+
+// load, load_constant and store!
+Item Emitter::emitAccess(const CallCase &call, const Items &arguments, const Items &operands) {
+  bool stores = call.builtin == Builtin::Store;
+  const Type *stored = storedType(arguments[0].type.type()->parameters[0]);
+  llvm::Value *address = builder.CreateInBoundsGEP(llvm::ArrayType::get(builder.getInt8Ty(), storedSize(stored)), scalarOf(arguments[0]), scalarOf(arguments[1 + stores]));
+  unsigned alignment = storedAlignment(stored);
+  if (Abstract promise = arguments.back().type; arguments.size() == 3U + stores && promise.isConstant() && llvm::isPowerOf2_64(promise.constant().bits()))
+    alignment = promise.constant().bits();
+  noteAccess(stores ? AccessKind::Write : AccessKind::Read, address, stored, stores ? &arguments[1] : nullptr);
+  if (stores) {
+    overwrite(arguments[1], stored, address, alignment, aliasing("element"));
+    return {call.result};
+  }
+  Item value = load(stored, address, alignment, aliasing("element"));
+  for (auto [leaf, scalar] : llvm::zip(unit.leavesOf(stored), value.scalars)) {
+    if (auto *read = llvm::dyn_cast<llvm::LoadInst>(scalar); read && call.builtin == Builtin::LoadConstant)
+      read->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(builder.getContext(), {}));
+    if (leaf.kind != Leaf::Kind::Bits) {
+      whenTrue(builder.CreateIsNull(scalar), [&] { interpret(operands, {}); });
+      break;
+    }
+  }
+  return value;
+}
+
+} // namespace krn

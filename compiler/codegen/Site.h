@@ -1,0 +1,38 @@
+// What the host keeps of compiled code, to say where something happened.
+#pragma once
+
+#include "infer/Specialization.h"
+
+namespace krn {
+
+struct SourceFrame {
+  Location location;
+  const Method *method;
+};
+/// Innermost first.
+using CallChain = std::vector<SourceFrame>;
+
+/// A place in device code that the host may have to report.
+struct Site {
+  CallChain chain;
+  /// For a fault: a function and the arguments that make its exception. The scalars of those that are not constant are in
+  /// the fault record, one to a word.
+  Abstracts thrown;
+};
+
+struct SiteTable {
+  std::vector<Site> sites;
+  std::vector<Value> strings; ///< On the device, a string is its position here, from 1.
+};
+
+/// Host code holds no address. It reads them from the array `krn.table`, which the linker binds to these words.
+struct AddressTable {
+  std::vector<uint64_t> words;
+  std::vector<Value> values; ///< Kept alive.
+  std::deque<CallChain> chains;
+};
+
+/// `name` with all but letters, digits and `_` spelt out, as PTX and C need it.
+std::string mangle(std::string_view name);
+
+} // namespace krn

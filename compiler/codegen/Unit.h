@@ -1,0 +1,127 @@
+// From typed IR to LLVM IR. The same code serves the host, the CPU device and the GPU; `Target` holds what differs.
+//
+// A value is a flat list of scalars, so structs, tuples and closures cost nothing. Calls are inlined as they are
+// emitted, which is far cheaper than leaving hundreds of one-line methods to LLVM's inliner.
+#pragma once
+
+#include "codegen/Site.h"
+#include "runtime/KernelAbi.h"
+
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/Module.h>
+#include <map>
+
+namespace krn {
+
+class Unit;
+using Builder = llvm::IRBuilder<>;
+using Scalars = llvm::SmallVector<llvm::Value *, 4>;
+
+/// One scalar of a value.
+struct Leaf {
+  enum class Kind : uint8_t { Bits, Object, Tag, Payload }; ///< An `Any` is a tag and a payload.
+  llvm::Type *type;
+  uint32_t offset;
+  Kind kind;
+};
+
+/// A builtin of the class `Device`, with its arguments as scalars.
+struct DeviceCall {
+  Builtin builtin;
+  std::string_view selector; ///< The leading `Symbol`.
+  Scalars arguments;
+  uint32_t site;
+  bool mayDiverge; ///< Splitting a union has made copies of the call, among which a warp's threads may be spread.
+};
+
+class Target {
+public:
+  Target() = default;
+  Target(const Target &) = delete;
+  Target &operator=(const Target &) = delete;
+  virtual ~Target() = default;
+
+  /// `Core.libm` and `Core.approximate`. The default calls the C library.
+  virtual llvm::Value *math(Builder &builder, std::string_view name, llvm::ArrayRef<llvm::Value *> arguments, bool approximate);
+  virtual unsigned addressSpace(unsigned /*declared*/) const { return 0; }
+};
+
+/// Device code has a context: a pointer, of the target's making, that every function can reach.
+class DeviceTarget : public Target {
+public:
+  virtual Scalars emit(Builder &builder, llvm::Value *context, const DeviceCall &call) = 0;
+  virtual llvm::Value *staticShared(Builder &builder, llvm::Value *context, uint64_t bytes) = 0;
+  /// Gives an `i32` that is zero on success. `arguments` points to each of the child's. `shape` is the grid, the block, the
+  /// shared bytes and the random key, as eight `i64`s.
+  virtual llvm::Value *launchChild(Builder &builder, llvm::Value *context, const Specialization &child,
+                                   llvm::ArrayRef<llvm::Value *> arguments, llvm::ArrayRef<llvm::Value *> shape) = 0;
+  /// Writes the fault record, unless another thread has.
+  virtual void recordFault(Builder &builder, llvm::Value *context, llvm::Value *site, llvm::ArrayRef<llvm::Value *> words) = 0;
+  /// Gives an `i1`: whether the launch has failed, and a loop that waits for other threads must give up.
+  virtual llvm::Value *poll(Builder &builder, llvm::Value *context) = 0;
+  /// The same, for any loop while the user may press Ctrl-C. Null if the target cannot be interrupted.
+  virtual llvm::Value *pollInterrupt(Builder &) { return nullptr; }
+  /// Ends the thread, if the target can do that in one step. Otherwise each function returns failure to its caller.
+  virtual bool exitThread(Builder &builder) = 0;
+  virtual llvm::SyncScope::ID atomicScope(llvm::LLVMContext &) const { return llvm::SyncScope::System; }
+  virtual bool watchesAccesses() const { return false; }
+  /// Gives the address to use. `written`, if not null, points to the bytes that a write is about to store.
+  virtual llvm::Value *noteAccess(Builder &, llvm::Value * /*context*/, uint32_t /*site*/, AccessKind, llvm::Value *address, uint64_t /*bytes*/,
+                                  llvm::Value * /*written*/) {
+    return address;
+  }
+
+  bool fastMath = false;
+};
+
+/// A recursion on the device faults at this depth.
+inline constexpr unsigned kMaxDeviceDepth = 256;
+
+/// One LLVM module in the making.
+class Unit {
+public:
+  Unit(llvm::Module &module, Target &target, DeviceTarget *device);
+
+  /// Host: `void name(Value *result, const Value *arguments)`.
+  void emitEntry(const Specialization &root, const std::string &name);
+  /// Host: `uint64_t name(Value *registers)`, which runs a loop. The result is the instruction to go on from, above
+  /// bit 32 its block, and in the top bit whether it threw.
+  void emitLoop(const Specialization &root, const std::string &name);
+  /// Device: the kernel's body at the builder's place, which is left where the thread has ended well. `arguments` points to
+  /// each of the root's, null for one of no size. A fault goes to `failed`.
+  void emitKernel(Builder &builder, const Specialization &root, llvm::ArrayRef<llvm::Value *> arguments, llvm::Value *context,
+                  llvm::BasicBlock *failed);
+
+  const std::vector<Leaf> &leavesOf(const Type *type);
+  llvm::FunctionCallee declare(llvm::StringRef name, llvm::Type *result, llvm::ArrayRef<llvm::Value *> arguments);
+  llvm::CallInst *call(Builder &builder, llvm::StringRef name, llvm::Type *result, llvm::ArrayRef<llvm::Value *> arguments) {
+    return builder.CreateCall(declare(name, result, arguments), arguments);
+  }
+
+  llvm::Module &module;
+  Target &target;
+  DeviceTarget *device; ///< Null for host code.
+  bool pollsInterrupts = false;
+
+  AddressTable table;
+  SiteTable sites;
+  bool isRecursive = false;
+
+private:
+  friend class Emitter;
+  llvm::Function *functionFor(const Specialization &specialization);
+  void emitPending();
+
+  std::unordered_map<const Type *, std::vector<Leaf>> leaves;
+  std::unordered_map<uint64_t, size_t> tableIndex;
+  std::map<std::vector<uint64_t>, uint32_t> siteIndex;
+  std::unordered_map<const Specialization *, llvm::Function *> functions;
+  std::vector<const Specialization *> pending;
+  /// On the device, the first chain of calls found to each function that is not inlined.
+  std::unordered_map<const Specialization *, CallChain> callers;
+};
+
+/// Stack space in the entry block of the builder's function.
+llvm::AllocaInst *stackSlot(Builder &builder, llvm::Type *type, unsigned alignment = 8);
+
+} // namespace krn

@@ -1,0 +1,38 @@
+// Finds, on typed IR, what is certain to fail and what a device cannot do. Names, types and lines still exist here.
+#pragma once
+
+#include "infer/Inference.h"
+
+namespace krn {
+
+/// A call on the way to some code, outermost first.
+struct Caller {
+  const Specialization *specialization;
+  const Instruction *instruction;
+  const Step *step;
+};
+
+struct KernelCheckOptions {
+  bool warnings = false;   ///< Also of what is merely slow.
+  bool needsValues = true; ///< Code will be generated, so every constant must be known.
+};
+
+/// Checks a launch of a function on arguments of these types, its own first. Gives the kernel, in which code generation will
+/// find no error, or null. Adds to `diagnostics` either way.
+Specialization *checkKernel(Inference &inference, Types types, Location launch, KernelCheckOptions options, Diagnostics &diagnostics);
+
+/// A call that compiles a kernel.
+struct LaunchSite {
+  Location location;
+  const CallCase *call; ///< To the builtin `kernel`; null if the arguments' types are not known.
+  bool isCertain;       ///< Neither one of several guesses at unions, nor inside a `try`.
+  bool isUsers;         ///< Written with `@cuda`, and not part of an array operation.
+};
+
+/// Walks all the host code that a top-level statement reaches, for its errors and its launches.
+void checkHostCode(const Specialization &statement, Diagnostics &diagnostics, std::vector<LaunchSite> &launches);
+
+/// The root, and the user's functions that it reaches, each once.
+std::vector<const Specialization *> userFunctionsOf(const Specialization &root);
+
+} // namespace krn

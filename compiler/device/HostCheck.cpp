@@ -1,0 +1,70 @@
+// Host code, for `krn check` and `krn compile`.
+#include "device/Walk.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+namespace krn {
+namespace {
+
+class HostCheck final : public Walk {
+public:
+  HostCheck(Diagnostics &diagnostics, std::vector<LaunchSite> &launches) : diagnostics(diagnostics), launches(launches) {}
+  using Walk::walk;
+
+private:
+  /// The user may well expect an error that a `try` is there to catch.
+  bool isCaught() const {
+    return llvm::any_of(path, [](const Caller &caller) {
+      const Code &code = *caller.specialization->code;
+      return !code.module->isLibrary() && llvm::any_of(code.blocks, [&](const Block &block) {
+        return block.handler != kNoBlock && caller.instruction >= block.instructions.data() && caller.instruction <= &block.instructions.back() &&
+               !code.blocks[block.handler].instructions[0].isImplicit;
+      });
+    });
+  }
+
+  static bool startsLaunch(const CallCase &call) {
+    const TypeName *function = call.operands[0].type()->name;
+    return function && function->module->isLibrary() && (function->name.is("cuda_call") || function->name.is("cuda_compile"));
+  }
+
+  void noteLaunches(const Step &step, bool certain) {
+    for (const CallCase &call : step.cases) {
+      bool compiles = call.builtin == Builtin::Kernel && call.kind == CallCase::Kind::Runtime;
+      if (!compiles && !(startsLaunch(call) && !call.callee))
+        continue;
+      auto launch = llvm::find_if(llvm::reverse(path), [](const Caller &caller) { return llvm::any_of(caller.step->cases, startsLaunch); });
+      const Caller *user = userCaller();
+      bool known = compiles && llvm::all_of(call.arguments, [](Abstract each) { return each.isConcrete(); });
+      bool split = llvm::any_of(path, [](const Caller &caller) { return caller.step->cases.size() > 1; });
+      launches.push_back({user ? user->instruction->location : Location(), known ? &call : nullptr, certain && !split && !isCaught(),
+                          launch != path.rend() && &*launch == user});
+      ++problemCount; // So that another line that launches the same kernel is found too.
+    }
+  }
+
+  void visit(const Instruction &instruction, const Step &step, bool certain) override {
+    noteLaunches(step, certain);
+    // The library has branches that inference cannot rule out, so its errors count only if the user's call cannot return.
+    const Caller *user = userCaller();
+    bool counts = user && (user == &path.back() || user->step->result.isBottom());
+    if (std::optional<Diagnostic> problem = counts ? commonProblem(instruction, step, certain) : std::nullopt; problem && certain && !isCaught()) {
+      ++problemCount;
+      if (reported.insert(user->instruction).second)
+        diagnostics.push_back(placed(*problem));
+    }
+    descend(step, certain);
+  }
+
+  Diagnostics &diagnostics;
+  std::vector<LaunchSite> &launches;
+  std::set<const Instruction *> reported;
+};
+
+} // namespace
+
+void checkHostCode(const Specialization &statement, Diagnostics &diagnostics, std::vector<LaunchSite> &launches) {
+  HostCheck(diagnostics, launches).walk(statement, true);
+}
+
+} // namespace krn

@@ -1,0 +1,199 @@
+#include "driver/Analyzer.h"
+
+#include "lower/Macros.h"
+#include "syntax/Parse.h"
+
+#include <llvm/Support/SaveAndRestore.h>
+#include <llvm/Support/TimeProfiler.h>
+
+namespace krn {
+
+void Analyzer::analyzeFile(const std::string &path) {
+  session.inference.analyzing = true;
+  if (!include(path, Module::main()))
+    llvm::append_range(diagnostics, session.interpreter.describePending());
+  if (Module::main().lookup(KRN_SYMBOL("#main")))
+    inferStatement(*parse(addSource("@main", "main(ARGS)", true)).statements[0], Module::main());
+  // An error in host code stops `compile` only if it may have hidden the launches.
+  if (!forCode || (kernels.empty() && diagnostics.empty() && findsLaunches))
+    llvm::append_range(diagnostics, hostErrors);
+  if (lacksPackage)
+    llvm::erase_if(diagnostics, [](const Diagnostic &each) { return each.kind == DiagnosticKind::UndefinedName; });
+  llvm::stable_sort(diagnostics, [](const Diagnostic &left, const Diagnostic &right) { return left.location.offset < right.location.offset; });
+}
+
+Value Analyzer::evaluate(const Node &statement, Module &module) {
+  if (Value result = TopLevel::evaluate(statement, module))
+    return result;
+  Diagnostics errors = session.interpreter.describePending(statement.location);
+  bool unreadable = errors[0].kind <= DiagnosticKind::LimitExceeded;
+  llvm::append_range(unreadable ? diagnostics : hostErrors, errors);
+  // What the statement should have defined is now unknown, and no further error.
+  lacksPackage |= unreadable || statement.is(Head::Using) || statement.is(Head::Import);
+  const Node *name = &statement;
+  while (!name->isLeaf() && name->size() > 0)
+    name = name->args[name->is(Head::Struct) || name->is(Head::Doc)];
+  if (name->is(Head::Name) && !module.binding(name->symbol).resolve())
+    assume(module.binding(name->symbol), core.any);
+  return nothingValue();
+}
+
+Value Analyzer::knownValue(const Node &expression, Module &module) {
+  constexpr uint64_t kMaxCalls = 300000;
+  Interpreter &interpreter = session.interpreter;
+  std::shared_ptr<const Code> code = lowerStatement(expression, module);
+  Value value = interpreter.restricted(Interpreter::Mode::Contained, Side::Host, kMaxCalls, [&] { return interpreter.run(*code, {}); });
+  return isDeeplyImmutable(value) ? value : Value();
+}
+
+Value Analyzer::evaluateIf(const Node &node, Module &module) {
+  if (knownValue(node[0], module).type() == core.boolean)
+    return TopLevel::evaluateIf(node, module);
+  inferStatement(node[0], module);
+  llvm::SaveAndRestore undecided(uncertainty, uncertainty + 1);
+  return evaluateEach(node.from(1), module);
+}
+
+Value Analyzer::runStatement(const Node &statement, Module &module) {
+  if (statement.isCallTo("include") && statement.size() == 2) {
+    if (Value path = knownValue(statement[1], module); path.type() == core.string)
+      return include(std::string(path.asString()), module);
+    lacksPackage = true;
+  }
+  if (statement.is(Head::Const) && statement[0].is(Head::Assign)) {
+    const Node &assignment = statement[0];
+    if (assignment[0].is(Head::Curly))
+      return TopLevel::runStatement(statement, module);
+    if (Value value = uncertainty ? Value() : knownValue(assignment[1], module))
+      return TopLevel::runStatement(*withArgs(statement, {withArgs(assignment, {assignment.args[0], makeConstant(value, assignment[1].location)})}), module);
+  }
+  // A loop over a constant tuple is written out, so that each round has its own types.
+  if (statement.is(Head::For) && statement[0].is(Head::Assign) && statement[0][1].is(Head::Name))
+    if (Value tuple = constantNamed(statement[0][1], module); tuple && isTuple(tuple.type()) && !llvm::all_equal(tuple.type()->parameters)) {
+      for (size_t index = 0; index < tuple.type()->parameters.size(); ++index) {
+        const Node *one = makeNode(Head::Tuple, statement[0][1].location, {makeConstant(tuple.field(index), statement[0][1].location)});
+        inferStatement(*withArgs(statement, {withArgs(statement[0], {statement[0].args[0], one}), statement.args[1]}), module);
+      }
+      return nothingValue();
+    }
+  inferStatement(statement, module);
+  return nothingValue();
+}
+
+void Analyzer::assume(Binding &binding, const Type *type) {
+  binding.isDeclared = true;
+  if (std::exchange(binding.assumedType, type) != type)
+    session.bindingChanged(binding);
+}
+
+/// Gives whether any global's type has changed.
+bool Analyzer::applyAssignments(const Specialization &root, bool replaces) {
+  bool changed = false;
+  for (const Specialization *function : userFunctionsOf(root))
+    forEachStep(*function, [&](const Instruction &instruction, const Step &step) {
+      if (instruction.op != Op::SetGlobal || instruction.binding->value || instruction.binding->isImported)
+        return;
+      Binding &binding = *instruction.binding;
+      Abstract value = step.operands[0];
+      if (instruction.definesConstant && value.isFoldable() && !uncertainty)
+        return defineGlobal(binding, value.constant(), instruction.location);
+      binding.isConstant |= instruction.definesConstant;
+      if (step.operands.size() > 1)
+        binding.declaredType = step.operands[1].asType();
+      const Type *old = binding.assumedType ? binding.assumedType : core.bottom;
+      const Type *type = (replaces && function == &root ? value : join(Abstract(old), value)).type();
+      changed |= type != old;
+      if (!type->isBottom())
+        assume(binding, type);
+    });
+  return changed;
+}
+
+void Analyzer::inferStatement(const Node &statement, Module &module) {
+  llvm::TimeTraceScope timing("InferStatement");
+  static auto *kept = new std::vector<std::shared_ptr<const Code>>;
+  const Code &code = *kept->emplace_back(lowerStatement(statement, module));
+  for (const Block &block : code.blocks)
+    for (const Instruction &instruction : block.instructions)
+      if (instruction.op == Op::Define)
+        evaluate(*instruction.syntax, module);
+  // A plain assignment replaces what is known. Any other may or may not happen, and may feed back into its own statement.
+  bool replaces = !uncertainty && (statement.is(Head::Assign) || statement.is(Head::Update) || statement.is(Head::Const));
+  const Specialization *root = &session.inference.inferStatement(code);
+  while (!replaces && applyAssignments(*root, false))
+    root = &session.inference.inferStatement(code);
+  std::vector<LaunchSite> launches;
+  checkHostCode(*root, hostErrors, launches);
+  if (findsLaunches)
+    for (const LaunchSite &launch : launches)
+      checkLaunch(launch);
+  if (replaces)
+    applyAssignments(*root, true);
+  for (const Block &block : code.blocks)
+    for (const Instruction &instruction : block.instructions)
+      if (instruction.op == Op::SetGlobal && !instruction.binding->value && !instruction.binding->assumedType)
+        assume(*instruction.binding, core.any);
+}
+
+void Analyzer::checkLaunch(const LaunchSite &launch) {
+  if (forCode && !launch.isUsers)
+    return;
+  if (!launch.call) {
+    Diagnostic unknown(DiagnosticKind::UnknownLaunch, launch.location, "the types of this launch's arguments are not known without running the program");
+    unknown.severity = forCode ? Severity::Error : Severity::Warning;
+    if (launch.isUsers && (forCode || hostErrors.empty()))
+      diagnostics.push_back(unknown.help("name them to `krn compile`, as in `--kernel 'f(CuDeviceVector{Float32}, Int)'`"));
+    if (launch.isUsers && forCode)
+      llvm::append_range(diagnostics, hostErrors);
+    return;
+  }
+  const Abstracts &arguments = launch.call->arguments;
+  TypeList types{arguments[2].type()};
+  llvm::append_range(types, arguments[3].type()->parameters);
+  // An option that is not constant is a matter for run time.
+  std::vector<Symbol> names;
+  Abstracts values;
+  for (auto [index, name] : llvm::enumerate(arguments[4].type()->layout().names)) {
+    names.push_back(name);
+    values.push_back(arguments[4].field(index).isFoldable() ? arguments[4].field(index) : Abstract(core.nothing));
+  }
+  std::string problem;
+  KernelOptions options = kernelOptions(Abstract::ofFields(namedTupleType(names, typesOf(values)), values).constant(), problem);
+  Diagnostics found;
+  if (!problem.empty())
+    found.emplace_back(DiagnosticKind::InvalidArgument, launch.location, problem);
+  const Specialization *root = checkKernel(session.inference, types, launch.location, {.warnings = !forCode, .needsValues = forCode}, found);
+  if (launch.isCertain || !hasErrors(found))
+    llvm::append_range(diagnostics, found);
+  if (root && launch.isUsers && llvm::none_of(kernels, [&](const KernelRequest &old) { return old.root == root && old.options.name == options.name; }))
+    kernels.push_back({root, options});
+}
+
+void Analyzer::addKernel(const std::string &signature) {
+  const SourceFile &source = addSource("--kernel", signature);
+  ParsedFile parsed = parse(source);
+  Location whole{source.base, static_cast<uint32_t>(signature.size())};
+  if (parsed.errors.empty() && (parsed.statements.size() != 1 || !parsed.statements[0]->is(Head::Call)))
+    parsed.errors.emplace_back(DiagnosticKind::Syntax, whole, "expected a function and the types of its arguments, as in `f(CuDeviceVector{Float32}, Int32)`");
+  if (!parsed.errors.empty())
+    return llvm::append_range(diagnostics, parsed.errors);
+  Module::main().use(*LibraryLoader::instance->package(KRN_SYMBOL("CUDA")));
+  TypeEvaluator evaluator(Module::main());
+  const Node &call = *parsed.statements[0];
+  TypeList types{evaluator.evaluate(call[0]).type()};
+  for (const Node *argument : call.from(1)) {
+    const Type *type = evaluator.evaluateType(argument->is(Head::Decl) ? *argument->args.back() : *argument);
+    // An array's address space, if left open, is global memory.
+    if (std::string ignored; type && type->is(TypeKind::UnionAll) && !type->body()->is(TypeKind::UnionAll) && type->body()->name && type->body()->name->name.is("CuDeviceArray"))
+      type = applyType(type, literalType(intValue(1)), ignored);
+    if (type && !type->isConcrete)
+      evaluator.error.emplace(DiagnosticKind::KernelArgument, argument->location, ticked(toString(type)) + " is not a concrete type");
+    types.push_back(type);
+  }
+  if (evaluator.error)
+    return diagnostics.push_back(*evaluator.error);
+  if (const Specialization *root = checkKernel(session.inference, types, whole, {}, diagnostics))
+    kernels.push_back({root, {}});
+}
+
+} // namespace krn

@@ -1,0 +1,42 @@
+// Reads a program without running it, for `krn check` and `krn compile`.
+#pragma once
+
+#include "device/Check.h"
+#include "driver/Session.h"
+
+namespace krn {
+
+/// Definitions take effect as usual. Every other statement is inferred, and tells the types of the globals that it sets.
+class Analyzer final : public TopLevel {
+public:
+  /// With `forCode`, only what stands in the way of compiling the user's kernels is an error.
+  Analyzer(Session &session, bool forCode) : session(session), forCode(forCode) {}
+
+  void analyzeFile(const std::string &path);
+  /// Adds the kernel that text such as `f(CuDeviceVector{Float32}, Int32)` names.
+  void addKernel(const std::string &signature);
+
+  Value evaluate(const Node &statement, Module &module) override;
+
+  bool findsLaunches = true;
+  Diagnostics diagnostics;
+  std::vector<KernelRequest> kernels;
+
+private:
+  Value runStatement(const Node &statement, Module &module) override;
+  Value evaluateIf(const Node &node, Module &module) override;
+  /// The value of an expression that touches nothing outside itself and gives immutable data, or an empty one.
+  Value knownValue(const Node &expression, Module &module);
+  void inferStatement(const Node &statement, Module &module);
+  bool applyAssignments(const Specialization &root, bool replaces);
+  void assume(Binding &binding, const Type *type);
+  void checkLaunch(const LaunchSite &launch);
+
+  Session &session;
+  bool forCode;
+  Diagnostics hostErrors;
+  unsigned uncertainty = 0; ///< How many undecided `if`s are open.
+  bool lacksPackage = false;
+};
+
+} // namespace krn

@@ -1,0 +1,32 @@
+// What each command does, once its arguments are parsed. Each gives the exit status.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace krn {
+
+struct CommandLine {
+  enum class Command : uint8_t { Run, Compile, Check, Repl, VersionInfo };
+
+  Command command = Command::Run;
+  std::string file;
+  std::vector<std::string> code; ///< From `-e`.
+  std::vector<std::string> arguments;
+  std::string device = "auto", checkBounds = "auto", format = "text";
+  bool sanitize = false;
+
+  std::vector<std::string> kernels;
+  std::string emit = "ptx", architecture = "sm_90", output = "-";
+};
+
+/// Fills in `commandLine`. Gives an exit status if there is nothing more to do, and otherwise -1.
+int parseCommandLine(int count, char **arguments, CommandLine &commandLine);
+
+/// Does not return.
+[[noreturn]] void runCommand(const CommandLine &commandLine);
+
+class Session;
+int runRepl(Session &session);
+
+} // namespace krn

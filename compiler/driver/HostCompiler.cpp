@@ -1,0 +1,116 @@
+#include "driver/HostCompiler.h"
+
+#include "target/host/Jit.h"
+
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/Support/SaveAndRestore.h>
+#include <llvm/Support/TimeProfiler.h>
+
+namespace krn {
+namespace {
+
+/// `values` has room for the result, and then the operands.
+void step(Value *values, const Code *code, const Instruction *instruction) {
+  new (values) Value(Interpreter::get().step(*code, *instruction, {values + 1, instruction->operands.size()}));
+}
+
+void trace(const CallChain *chain) {
+  for (const SourceFrame &frame : *chain)
+    Interpreter::get().addFrame(frame.location, frame.method);
+}
+
+Object *allocateFields(const Type *type) { return allocate(type, type->layout().size); }
+uint8_t checkHealth() { return Interpreter::get().checkHealth(); }
+
+std::vector<Value> displaced;
+
+/// Sets a register of the interpreter's to a value that the caller gives up.
+void handBack(Value *target, uint64_t tag, uint64_t payload) {
+  if (target->onHeap())
+    displaced.push_back(std::move(*target));
+  std::array words{tag, payload};
+  std::memcpy(static_cast<void *>(target), words.data(), sizeof words);
+}
+
+/// A loop that defines things could withdraw its own code while it runs.
+bool canCompile(const Code &code, BlockId head) {
+  return llvm::none_of(llvm::ArrayRef(code.blocks).slice(head, code.blocks[head].loopEnd - head + 1), [&](const Block &block) {
+    return llvm::any_of(block.instructions, [&](const Instruction &each) {
+      bool includes = each.op == Op::Call && each.operands[0].isConstant && code.constants[each.operands[0].index].type()->name->builtin == Builtin::Include;
+      return each.op == Op::Define || each.definesConstant || includes;
+    });
+  });
+}
+
+} // namespace
+
+HostCompiler::HostCompiler(Inference &inference) : inference(inference) {
+  auto define = [](const char *name, auto *function) { defineRuntimeSymbol(name, reinterpret_cast<const void *>(function)); };
+  define("krn_step", step);
+  define("krn_trace", trace);
+  define("krn_allocate", allocateFields);
+  define("krn_retain", retain);
+  define("krn_release", release);
+  define("krn_check_health", checkHealth);
+  define("krn_hand_back", handBack);
+  define("krn_stack_limit", &Interpreter::stackLimit);
+  define("krn_interrupted", const_cast<std::sig_atomic_t *>(&Interpreter::interrupted));
+}
+
+void HostCompiler::compile(const Match &match) {
+  llvm::SaveAndRestore allocations(hostAllocations());
+  const Specialization &root = inference.infer(match);
+  void *&entry = entries[&root];
+  if (!entry)
+    entry = compileHostCode(root, Interpreter::get().interactive);
+  match.compiled = reinterpret_cast<decltype(match.compiled)>(entry);
+}
+
+const HostCompiler::Variant *HostCompiler::compileLoop(const Code &code, const Method *method, BlockId head, const Value *registers) {
+  constexpr size_t kMaxGuessingVariants = 4, kMaxVariants = 64;
+  std::shared_ptr<void> &slot = code.blocks[head].compiled;
+  if (!slot)
+    slot = std::make_shared<std::deque<Variant>>();
+  auto &variants = *static_cast<std::deque<Variant> *>(slot.get());
+  const llvm::BitVector &live = code.flow().liveIn[head];
+  for (const Variant &variant : variants) {
+    auto fits = [&](unsigned index) {
+      Abstract expected = variant.root->entry[index];
+      return expected == expected.widened() ? registers[index].type() == (expected.isBottom() ? nullptr : expected.type())
+                                            : identical(registers[index], expected.constant());
+    };
+    if (variant.root->isValid() && llvm::all_of(live.set_bits(), fits) &&
+        llvm::all_of(variant.globals, [](auto guess) { return guess.first->value.type() == guess.second; }))
+      return &variant;
+  }
+  size_t valid = llvm::count_if(variants, [](const Variant &variant) { return variant.root->isValid(); });
+  // Each further variant has to earn its compiling.
+  if (valid >= kMaxVariants || !canCompile(code, head) || (valid > 0 && Interpreter::get().jit != JitPolicy::Always && ++code.blocks[head].misses % 2 == 1))
+    return nullptr;
+  llvm::TimeTraceScope timing("CompileLoop");
+  llvm::SaveAndRestore allocations(hostAllocations());
+  std::vector<Abstract> slots(code.slotCount());
+  for (unsigned index : live.set_bits()) {
+    bool isTypeVariable = method && index < static_cast<size_t>(code.entryCount) && index + method->variables.size() >= static_cast<size_t>(code.entryCount);
+    if (registers[index])
+      slots[index] = isTypeVariable ? Abstract::of(registers[index]) : Abstract(registers[index].type());
+  }
+  Variant variant{&inference.inferLoop(code, method, head, std::move(slots), valid < kMaxGuessingVariants || method)};
+  forEachStep(*variant.root, [&](const Instruction &instruction, const Step &step) {
+    if (step.isGuarded)
+      variant.globals.emplace_back(instruction.binding->resolve(), step.result.type());
+  });
+  variant.entry = reinterpret_cast<decltype(variant.entry)>(compileHostCode(*variant.root, Interpreter::get().interactive));
+  return &variants.emplace_back(std::move(variant));
+}
+
+std::optional<Resumption> HostCompiler::runLoop(const Code &code, const Method *method, BlockId head, Value *registers) {
+  const Variant *variant = compileLoop(code, method, head, registers);
+  if (!variant)
+    return std::nullopt;
+  uint64_t exit = variant->entry(registers);
+  displaced.clear();
+  return Resumption{static_cast<BlockId>(exit >> 32 & INT32_MAX), static_cast<uint32_t>(exit), static_cast<bool>(exit >> 63)};
+}
+
+} // namespace krn

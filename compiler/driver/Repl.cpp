@@ -1,0 +1,2 @@
+#include "driver/Commands.h"
+int krn::runRepl(Session &) { return 2; }

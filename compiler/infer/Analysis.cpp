@@ -1,0 +1,170 @@
+// Data flow through one body of code.
+#include "infer/Inference.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+namespace krn {
+
+class Analysis {
+public:
+  Analysis(Inference &inference, Specialization &subject)
+      : inference(inference), subject(subject), code(*subject.code), pending(code.blocks.size()) {}
+
+  void run() {
+    subject.blocks.assign(code.blocks.size(), {});
+    values = subject.entry;
+    values.resize(code.registerCount);
+    flowTo(subject.loopHead == kNoBlock ? 0 : subject.loopHead);
+    for (int next = pending.find_first(); next >= 0; next = pending.find_first()) {
+      pending.reset(next);
+      analyzeBlock(next);
+    }
+    summarize();
+  }
+
+private:
+  /// Merges the present state into that of a block's start.
+  void flowTo(BlockId target) {
+    if (!subject.contains(target))
+      return;
+    TypedBlock &block = subject.blocks[target];
+    bool changed = !std::exchange(block.reached, true);
+    block.entry.resize(code.slotCount());
+    bool isLoop = code.blocks[target].loopEnd != kNoBlock;
+    if (code.blocks.size() == 1 && !isLoop)
+      std::copy_n(values.begin(), code.slotCount(), block.entry.begin());
+    else
+      for (unsigned slot : code.flow().liveIn[target].set_bits()) {
+        // A constant that the loop overwrites would only waste a round.
+        Abstract incoming = isLoop && code.flow().assignedInLoop[target][slot] ? values[slot].widened() : values[slot];
+        Abstract merged = join(block.entry[slot], incoming);
+        changed |= std::exchange(block.entry[slot], merged) != merged;
+      }
+    if (changed)
+      pending.set(target);
+  }
+
+  void analyzeBlock(BlockId id) {
+    const Block &block = code.blocks[id];
+    llvm::copy(subject.blocks[id].entry, values.begin());
+    std::vector<Step> steps;
+    steps.reserve(block.instructions.size());
+    for (const Instruction &instruction : block.instructions) {
+      Step &step = steps.emplace_back();
+      for (Operand operand : instruction.operands)
+        step.operands.push_back(operand.isConstant ? Abstract::of(code.constants[operand.index]) : values[operand.index]);
+      if (block.handler != kNoBlock)
+        flowTo(block.handler);
+      if (instruction.op == Op::Branch)
+        branch(instruction, step.operands[0], steps.size() > 1 ? &steps[steps.size() - 2] : nullptr);
+      else
+        step.result = transfer(instruction, step);
+      if (step.result.isBottom())
+        break;
+      if (instruction.result != kNoRegister)
+        values[instruction.result] = instruction.op == Op::Reset ? Abstract() : step.result;
+    }
+    subject.blocks[id].steps = std::move(steps);
+  }
+
+  /// The instruction's result: Bottom if it does not go on to the next one.
+  Abstract transfer(const Instruction &instruction, Step &step) {
+    Abstract nothing(core.nothing);
+    switch (instruction.op) {
+    case Op::Move: return step.operands[0];
+    case Op::Call: inference.inferCall(instruction, step, subject.side, subject.skipsChecks(instruction)); return step.result;
+    case Op::GetGlobal: return readGlobal(*instruction.binding, step);
+    case Op::SetGlobal: case Op::Reset: return nothing;
+    case Op::CheckDefined: return step.operands[0] == Abstract::of(boolValue(false)) ? Abstract() : nothing;
+    case Op::BoundsCheck: return Abstract::of(boolValue(!subject.inbounds));
+    case Op::Caught: case Op::Define: return Abstract::any();
+    case Op::Jump: flowTo(instruction.targets[0]); break;
+    case Op::Return: subject.result = join(subject.result, step.operands[0]); break;
+    case Op::Error: case Op::Branch: break;
+    }
+    return {};
+  }
+
+  Abstract readGlobal(Binding &binding, Step &step) {
+    Abstract result = inference.readGlobal(binding, subject.side);
+    const Binding *target = binding.resolve();
+    step.isGuarded = subject.guardsGlobals && result.isAny() && target && target->value;
+    return step.isGuarded ? Abstract(target->value.type()) : result;
+  }
+
+  /// The slot's type where the call just before a branch gave `outcome`.
+  Abstract narrowed(const Step &test, size_t operand, bool outcome) const {
+    Abstract result;
+    for (const CallCase &call : test.cases) {
+      if (call.result.isBottom() || call.result == Abstract::of(boolValue(!outcome)))
+        continue;
+      const Type *tested = call.builtin == Builtin::Isa && operand == 1 && outcome ? call.operands.back().asType() : nullptr;
+      result = join(result, tested && call.operands[operand].isAny() ? Abstract(tested) : call.operands[operand]);
+    }
+    return result;
+  }
+
+  void branch(const Instruction &instruction, Abstract condition, const Step *before) {
+    if (!condition.isAny() && !llvm::is_contained(membersOf(condition.type()), core.boolean))
+      return;
+    const Instruction *test = before ? &instruction - 1 : nullptr;
+    if (test && (test->op != Op::Call || instruction.operands[0].isConstant || test->result != instruction.operands[0].index))
+      test = nullptr;
+    for (bool outcome : {true, false}) {
+      if (condition == Abstract::of(boolValue(!outcome)))
+        continue;
+      llvm::SmallVector<std::pair<Register, Abstract>, 2> saved;
+      for (size_t index = 0; test && index < test->operands.size(); ++index) {
+        Operand operand = test->operands[index];
+        bool imprecise = before->operands[index].isUnion() || before->operands[index].isAny();
+        if (imprecise && !operand.isConstant && operand.index < code.slotCount() && operand.index != test->result)
+          if (Abstract narrow = narrowed(*before, index, outcome); !narrow.isAny())
+            saved.emplace_back(operand.index, std::exchange(values[operand.index], narrow));
+      }
+      flowTo(instruction.targets[!outcome]);
+      for (auto [slot, old] : llvm::reverse(saved))
+        values[slot] = old;
+    }
+  }
+
+  static bool isRemovable(const CallCase &call) {
+    if (call.kind == CallCase::Kind::Invoke)
+      return call.callee->isRemovable;
+    if (call.kind != CallCase::Kind::Native)
+      return call.kind == CallCase::Kind::Folded;
+    bool builds = call.builtin >= Builtin::Tuple && call.builtin <= Builtin::Fields;
+    return builds || infoOf(call.builtin).kind == BuiltinClass::Bits || (call.builtin == Builtin::GetField && call.arguments[2].isConstant());
+  }
+
+  void summarize() {
+    constexpr size_t kHuge = size_t{1} << 40;
+    bool removable = !code.hasLoops && !subject.isRecursive;
+    size_t size = 0;
+    forEachStep(subject, [&](const Instruction &instruction, const Step &step) {
+      bool plain = instruction.op == Op::Move || instruction.op == Op::Reset || instruction.op == Op::BoundsCheck || instruction.op == Op::Jump || instruction.op == Op::Return;
+      removable &= plain || (instruction.op == Op::Call && !step.cases.empty()) || (instruction.op == Op::GetGlobal && step.result.isConstant()) ||
+                   (instruction.op == Op::Branch && step.operands[0].type() == core.boolean);
+      for (const CallCase &call : step.cases) {
+        removable &= isRemovable(call);
+        BuiltinClass kind = call.kind == CallCase::Kind::Runtime ? infoOf(call.builtin).kind : BuiltinClass::Bits;
+        bool formats = call.builtin == Builtin::IntegerText || call.builtin == Builtin::ShortestText || call.builtin == Builtin::CFormat ||
+                       call.builtin == Builtin::TypeText || call.builtin == Builtin::StringConcat;
+        subject.handlesText |= !call.result.isBottom() && ((kind == BuiltinClass::Text && formats) || (call.kind == CallCase::Kind::Invoke && call.callee->handlesText));
+        bool inlinable = call.kind == CallCase::Kind::Invoke && !call.callee->isRecursive;
+        size = std::min(kHuge, size + (inlinable ? call.callee->size : call.kind == CallCase::Kind::Folded ? 0 : call.kind == CallCase::Kind::Native ? 1 : 4));
+      }
+    });
+    subject.isRemovable = removable;
+    subject.size = size;
+  }
+
+  Inference &inference;
+  Specialization &subject;
+  const Code &code;
+  llvm::BitVector pending;
+  std::vector<Abstract> values; ///< By register.
+};
+
+void analyzeBody(Inference &inference, Specialization &specialization) { Analysis(inference, specialization).run(); }
+
+} // namespace krn

@@ -1,0 +1,149 @@
+// Inferring calls: splitting unions, spreading splats, and dispatch.
+#include "infer/Inference.h"
+
+#include "ir/Subtype.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+namespace krn {
+namespace {
+
+using Kind = CallCase::Kind;
+
+/// Each combination of the members of the unions among `operands`. Past a limit, the unions count as `Any`.
+llvm::SmallVector<Abstracts, 1> splitUnions(llvm::ArrayRef<Abstract> operands) {
+  constexpr size_t kMaxCases = 64;
+  llvm::SmallVector<Abstracts, 1> cases{Abstracts(operands)};
+  for (auto [index, operand] : llvm::enumerate(operands)) {
+    if (!operand.isUnion())
+      continue;
+    bool fits = cases.size() * operand.type()->parameters.size() <= kMaxCases;
+    llvm::SmallVector<Abstracts, 1> wider;
+    for (const Abstracts &each : cases)
+      for (const Type *member : fits ? Types(operand.type()->parameters) : Types(core.any))
+        wider.emplace_back(each)[index] = Abstract(member);
+    cases = std::move(wider);
+  }
+  return cases;
+}
+
+/// False if the length of a splat is not known.
+bool spreadOperands(const Instruction &instruction, CallCase &call) {
+  for (size_t index = 0; index + instruction.hasKeywords < call.operands.size(); ++index) {
+    Abstract operand = call.operands[index];
+    if (!instruction.operands[index].isSplat)
+      call.arguments.push_back(operand);
+    else if (!isTuple(operand.type()))
+      return false;
+    else
+      for (size_t field = 0; field < operand.type()->parameters.size(); ++field)
+        call.arguments.push_back(operand.field(field));
+  }
+  if (instruction.hasKeywords && call.operands.back().type() != core.emptyNamedTuple)
+    call.keywords = call.operands.back();
+  return true;
+}
+
+} // namespace
+
+void Inference::inferCall(const Instruction &instruction, Step &step, Side side, bool inbounds) {
+  if (llvm::any_of(step.operands, [](Abstract operand) { return operand.isBottom(); }))
+    return;
+  for (Abstracts &operands : splitUnions(step.operands)) {
+    CallCase call{.operands = std::move(operands), .result = Abstract::any()};
+    if (spreadOperands(instruction, call))
+      inferCase(call, side, inbounds);
+    else
+      call.arguments.clear();
+    step.result = join(step.result, call.result);
+    step.cases.push_back(std::move(call));
+  }
+}
+
+void Inference::inferCase(CallCase &call, Side side, bool inbounds) {
+  if (call.arguments[0].isAny())
+    return;
+  if (call.builtin = call.arguments[0].type()->name->builtin; call.builtin != Builtin::None && call.keywords.isBottom()) {
+    inferBuiltin(call, side);
+    return;
+  }
+  call.builtin = Builtin::None;
+  if (call.keywords.isAny() || llvm::any_of(call.arguments, [](Abstract argument) { return argument.isAny(); })) {
+    if (analyzing && side == Side::Host && !call.keywords.isAny())
+      guessCallee(call);
+    return;
+  }
+  const Match &match = dispatch(typesOf(call.arguments), side, !call.keywords.isBottom());
+  depend(match);
+  if (!match.method || (match.method->attributes.deviceOnly && side == Side::Host)) {
+    call.kind = Kind::NoMethod;
+    call.result = {};
+    return;
+  }
+  call.callee = specialize(match, call.arguments, call.keywords, inbounds);
+  if (!call.callee) {
+    call.kind = Kind::TooDeep;
+    return;
+  }
+  call.result = call.callee->result;
+  bool folds = call.result.isConstant() && call.callee->isRemovable && call.callee->state == Specialization::State::Done;
+  call.kind = folds ? Kind::Folded : Kind::Invoke;
+}
+
+/// Where nothing is run, a call to one of the user's functions is followed even with arguments of unknown type, if only
+/// one method could apply. That finds the launches and the errors in it.
+void Inference::guessCallee(CallCase &call) {
+  const TypeName &function = *call.arguments[0].type()->name;
+  if (!function.isFunction || function.module->isLibrary())
+    return;
+  Method *only = nullptr;
+  for (Method *method : function.calls.methods) {
+    size_t count = call.arguments.size() - 1;
+    if (method->attributes.deviceOverride || (method->isVariadic ? count + 1 < method->parameterCount : count != method->parameterCount))
+      continue;
+    if (only)
+      return;
+    only = method;
+  }
+  if (!only || only->attributes.deviceOnly || (!call.keywords.isBottom() && !only->takesKeywords) || isRunaway(*only, call.arguments))
+    return;
+  Abstracts arguments;
+  for (auto [index, argument] : llvm::enumerate(call.arguments)) {
+    bool declared = argument.isAny() && index + only->isVariadic <= only->parameterCount;
+    arguments.push_back(declared ? Abstract(only->parameterTypes->parameters[index]) : argument.widened());
+  }
+  Abstracts variables(only->variables.size(), Abstract::any());
+  call.callee = &lookUp(*only, Side::Host, arguments, call.keywords.widened(), false, variables, false);
+  solve(*call.callee);
+  use(*call.callee);
+  call.result = call.callee->result;
+}
+
+Abstract Inference::resultOf(Types types, Side side) {
+  Abstracts operands;
+  for (const Type *type : types)
+    operands.emplace_back(type);
+  Abstract result;
+  if (llvm::is_contained(operands, Abstract()))
+    return result;
+  for (Abstracts &arguments : splitUnions(operands)) {
+    CallCase call{.arguments = std::move(arguments), .result = Abstract::any()};
+    inferCase(call, side, false);
+    result = join(result, call.result);
+  }
+  return result;
+}
+
+Abstract Inference::readGlobal(Binding &binding, Side side) {
+  const Binding *target = binding.resolve();
+  depend(&binding);
+  depend(target);
+  if (target && target->isConstant && target->value)
+    return Abstract::of(target->value);
+  if (target && (target->declaredType || target->assumedType))
+    return Abstract(target->declaredType ? target->declaredType : target->assumedType);
+  bool undefined = !target || !target->refusal.empty();
+  return undefined && (analyzing || side == Side::Device) ? Abstract() : Abstract::any();
+}
+
+} // namespace krn

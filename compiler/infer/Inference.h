@@ -1,0 +1,80 @@
+// Type inference by abstract interpretation. Following the calls from a kernel is what gathers all that it needs.
+#pragma once
+
+#include "infer/Specialization.h"
+
+#include <llvm/ADT/DenseMap.h>
+
+namespace krn {
+
+/// Runs a call on constants if it is pure and short, noting what it used. Gives an empty value otherwise.
+using Folder = std::function<Value(Values arguments, const Value *keywords, Side side, Dependencies &used)>;
+
+class Inference {
+public:
+  explicit Inference(Folder folder) : folder(std::move(folder)) {}
+
+  /// The method that these types select, which must exist, inferred for exactly them.
+  Specialization &infer(const Match &match);
+  Specialization &inferStatement(const Code &code);
+  /// The loop at `head`, given what the slots hold there.
+  Specialization &inferLoop(const Code &code, const Method *method, BlockId head, std::vector<Abstract> slots, bool guardGlobals);
+  /// What calling a function of the first type gives, for arguments of the other types. They may be unions.
+  Abstract resultOf(Types types, Side side);
+
+  // These withdraw what rested on the old state of things.
+  void methodAdded(const MethodTable &table);
+  void bindingChanged(const Binding &binding);
+  /// Some names that were undefined may be defined now.
+  void namesAdded();
+
+  /// Nothing is being run, so globals have the types that `assumedType` gives, and an undefined name is an error.
+  bool analyzing = false;
+
+private:
+  friend class Analysis;
+  struct Watch {
+    Method *method = nullptr;
+    std::vector<Specialization *> users;
+  };
+
+  // Inference.cpp
+  Specialization *specialize(const Match &match, Abstracts arguments, Abstract keywords, bool inbounds);
+  Specialization &lookUp(Method &method, Side side, Abstracts arguments, Abstract keywords, bool inbounds,
+                         llvm::ArrayRef<Abstract> variables, bool mayFold);
+  void limitConstants(const Method &method, Side side, Abstracts &arguments, Abstract &keywords);
+  bool isRunaway(const Method &method, llvm::ArrayRef<Abstract> arguments);
+  bool fold(Specialization &specialization);
+  void solve(Specialization &specialization);
+  void depend(const Match &match);
+  void depend(const Binding *binding);
+  void use(Specialization &callee);
+  void withdraw(std::vector<Specialization *> doomed);
+
+  // Calls.cpp
+  void inferCall(const Instruction &instruction, Step &step, Side side, bool inbounds);
+  void inferCase(CallCase &call, Side side, bool inbounds);
+  void guessCallee(CallCase &call);
+  Abstract readGlobal(Binding &binding, Side side);
+
+  // BuiltinRules.cpp
+  void inferBuiltin(CallCase &call, Side side);
+  void inferQuery(CallCase &call, Side side);
+  void inferDeviceBuiltin(CallCase &call);
+  Value evaluate(llvm::ArrayRef<Abstract> arguments, Side side);
+
+  Folder folder;
+  std::deque<Specialization> all;
+  std::unordered_multimap<uint64_t, Specialization *> cache;
+  std::vector<Specialization *> stack, provisional;
+  llvm::DenseMap<const Method *, llvm::SmallVector<Specialization *, 2>> running;
+  size_t budgetEnd = 0;
+  std::unordered_map<const Match *, Watch> watches;
+  std::unordered_map<const MethodTable *, std::vector<const Match *>> watchedByTable;
+  std::unordered_map<const Binding *, std::vector<Specialization *>> readers; ///< Null for all undefined names.
+};
+
+/// One pass to a fixed point over a body's blocks, with the present results of its callees.
+void analyzeBody(Inference &inference, Specialization &specialization);
+
+} // namespace krn

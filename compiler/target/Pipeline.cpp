@@ -1,0 +1,50 @@
+#include "target/Pipeline.h"
+
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/TimeProfiler.h>
+#include <llvm/Target/TargetMachine.h>
+
+namespace krn {
+
+void optimize(llvm::Module &module, llvm::TargetMachine &machine, bool isKernel) {
+  llvm::TimeTraceScope timing("Optimize");
+  if (std::getenv("KRN_VERIFY") && llvm::verifyModule(module, &llvm::errs()))
+    llvm::report_fatal_error("invalid LLVM IR:\n" + llvm::Twine(toString(module)));
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager components;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PipelineTuningOptions tuning;
+  tuning.LoopVectorization = tuning.SLPVectorization = !machine.getTargetTriple().isNVPTX();
+  tuning.CallGraphProfile = false;
+  llvm::PassBuilder builder(&machine, tuning);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+  builder.buildPerModuleDefaultPipeline(isKernel ? llvm::OptimizationLevel::O3 : llvm::OptimizationLevel::O2).run(module, modules);
+}
+
+std::string emitCode(llvm::Module &module, llvm::TargetMachine &machine, bool asText) {
+  llvm::TimeTraceScope timing("EmitCode");
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream out(bytes);
+  {
+    llvm::legacy::PassManager passes;
+    machine.addPassesToEmitFile(passes, out, nullptr, asText ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile);
+    passes.run(module);
+  }
+  return std::string(bytes);
+}
+
+std::string toString(const llvm::Module &module) {
+  std::string text;
+  llvm::raw_string_ostream(text) << module;
+  return text;
+}
+
+} // namespace krn

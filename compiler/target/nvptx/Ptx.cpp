@@ -1,0 +1,94 @@
+// From kernels to PTX: the chip, libdevice, and LLVM's pipeline.
+#include "runtime/Toolkit.h"
+#include "target/Pipeline.h"
+#include "target/nvptx/PtxTarget.h"
+
+#include <llvm/IRReader/IRReader.h>
+#include <llvm/Linker/Linker.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/SourceMgr.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Support/TimeProfiler.h>
+#include <llvm/Target/TargetMachine.h>
+
+namespace krn {
+namespace {
+
+/// Each chip with the oldest PTX that has all that krn emits for it, so that the oldest driver that knows the chip takes it.
+const std::map<int, int> kPtxVersions{{70, 78}, {72, 78}, {75, 78}, {80, 78}, {86, 78}, {87, 78}, {89, 78}, {90, 78},
+                                      {100, 86}, {103, 88}, {110, 90}, {120, 87}, {121, 88}};
+
+llvm::TargetMachine &machineFor(int capability) {
+  static auto *machines = new std::map<int, std::unique_ptr<llvm::TargetMachine>>;
+  std::unique_ptr<llvm::TargetMachine> &machine = (*machines)[capability];
+  if (!machine) {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+    llvm::Triple triple("nvptx64-nvidia-cuda");
+    std::string ignored;
+    machine.reset(llvm::TargetRegistry::lookupTarget(triple, ignored)
+                      ->createTargetMachine(triple, "sm_" + std::to_string(capability), "+ptx" + std::to_string(kPtxVersions.at(capability)), {},
+                                            std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Aggressive));
+  }
+  return *machine;
+}
+
+/// Brings in just the math functions that the module calls. Gives an error, or an empty string.
+std::string linkLibdevice(llvm::Module &module) {
+  auto isMissing = [](const llvm::Function &function) { return function.isDeclaration() && function.getName().starts_with("__nv_"); };
+  if (llvm::none_of(module, isMissing))
+    return "";
+  llvm::TimeTraceScope timing("LinkLibdevice");
+  std::string path = findLibdevice();
+  if (path.empty())
+    return "this kernel uses math functions from libdevice, which is not installed; install the CUDA toolkit, or set CUDA_HOME to it";
+  llvm::SMDiagnostic problem;
+  std::unique_ptr<llvm::Module> library = llvm::getLazyIRFileModule(path, problem, module.getContext());
+  if (!library)
+    return "cannot read " + path + ": " + problem.getMessage().str();
+  library->setTargetTriple(module.getTargetTriple());
+  library->setDataLayout(module.getDataLayout());
+  if (llvm::Linker::linkModules(module, std::move(library), llvm::Linker::LinkOnlyNeeded))
+    return "cannot link " + path;
+  for (llvm::Function &function : module)
+    if (!function.isDeclaration() && function.getCallingConv() != llvm::CallingConv::PTX_Kernel)
+      function.setLinkage(llvm::GlobalValue::InternalLinkage);
+  auto missing = llvm::find_if(module, isMissing);
+  return missing == module.end() ? "" : path + " has no function " + missing->getName().str();
+}
+
+} // namespace
+
+std::vector<int> supportedCapabilities() {
+  auto keys = llvm::make_first_range(kPtxVersions);
+  return {keys.begin(), keys.end()};
+}
+
+CompiledKernels compileToPtx(llvm::ArrayRef<KernelRequest> kernels, const PtxOptions &options) {
+  llvm::TimeTraceScope timing("CompileToPtx");
+  llvm::TargetMachine &machine = machineFor(options.capability);
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(true);
+  llvm::Module module("krn", context);
+  module.setTargetTriple(machine.getTargetTriple());
+  module.setDataLayout(machine.createDataLayout());
+  PtxTarget target(module, options);
+  CompiledKernels result;
+  for (const KernelRequest &kernel : kernels)
+    result.names.push_back(target.addKernel(kernel));
+  result.error = target.error.empty() ? linkLibdevice(module) : target.error;
+  if (!result.error.empty())
+    return result;
+  optimize(module, machine, true);
+  result.image = {.name = result.names.empty() ? "" : result.names[0],
+                  .ptx = options.stopAtLlvm ? toString(module) : emitCode(module, machine, true),
+                  .launchesKernels = target.launchesKernels,
+                  .callDepth = target.unit.isRecursive ? kMaxDeviceDepth : 0};
+  result.sites = std::move(target.unit.sites);
+  result.staticSharedBytes = target.mostSharedBytes;
+  return result;
+}
+
+} // namespace krn

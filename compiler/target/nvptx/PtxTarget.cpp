@@ -1,0 +1,303 @@
+#include "target/nvptx/PtxTarget.h"
+
+#include <llvm/ADT/StringExtras.h>
+
+namespace krn {
+namespace {
+
+constexpr unsigned kGlobal = 1, kShared = 3;
+/// A thread's context is its copy of the `KernelState`, and then its count of random draws.
+constexpr size_t kCounterOffset = sizeof(KernelState);
+
+llvm::Value *field(Builder &builder, llvm::Value *base, size_t offset) { return builder.CreateConstInBoundsGEP1_64(builder.getInt8Ty(), base, offset); }
+
+llvm::Value *statusOf(Builder &builder, llvm::Value *context) {
+  return builder.CreateLoad(builder.getPtrTy(kGlobal), field(builder, context, offsetof(KernelState, status)));
+}
+
+llvm::BasicBlock *newBlock(Builder &builder) { return llvm::BasicBlock::Create(builder.getContext(), "", builder.GetInsertBlock()->getParent()); }
+
+std::string listOf(llvm::ArrayRef<int64_t> numbers) {
+  return llvm::join(llvm::map_range(numbers, [](int64_t number) { return std::to_string(number); }), ",");
+}
+
+} // namespace
+
+/// Each argument that has any size is a parameter with C's layout, and the `KernelState` is the last.
+llvm::Function *PtxTarget::declareEntry(const Specialization &root, const std::string &name) {
+  Builder builder(unit.module.getContext());
+  llvm::SmallVector<llvm::Type *> types;
+  llvm::SmallVector<std::tuple<unsigned, uint64_t, unsigned>> blobs;
+  auto addBlob = [&](uint64_t size, unsigned alignment) {
+    blobs.emplace_back(types.size(), size, alignment);
+    types.push_back(builder.getPtrTy());
+  };
+  for (Abstract argument : root.arguments) {
+    const Layout &layout = argument.type()->layout();
+    if (argument.type()->isPrimitive() && layout.size >= 4)
+      types.push_back(unit.leavesOf(argument.type())[0].type);
+    else if (layout.size > 0)
+      addBlob(layout.size, layout.alignment);
+  }
+  addBlob(sizeof(KernelState), alignof(KernelState));
+  std::string unique = mangle(name);
+  for (int copy = 2; unit.module.getNamedValue(unique) || unique == "vprintf"; ++copy)
+    unique = mangle(name) + (name.ends_with('!') ? "" : "_") + std::to_string(copy);
+  auto *entry = llvm::Function::Create(llvm::FunctionType::get(builder.getVoidTy(), types, false), llvm::Function::ExternalLinkage, unique, unit.module);
+  entry->setCallingConv(llvm::CallingConv::PTX_Kernel);
+  entry->setConvergent();
+  entry->setDoesNotThrow();
+  // The name is the user's, whatever the C library means by it.
+  entry->addFnAttr(llvm::Attribute::NoBuiltin);
+  for (auto [index, size, alignment] : blobs) {
+    entry->addParamAttr(index, llvm::Attribute::getWithByValType(builder.getContext(), llvm::ArrayType::get(builder.getInt8Ty(), size)));
+    entry->addParamAttr(index, llvm::Attribute::getWithAlignment(builder.getContext(), llvm::Align(alignment)));
+  }
+  return entry;
+}
+
+void PtxTarget::emitEntry(const Specialization &root, llvm::Function &entry) {
+  Builder builder(llvm::BasicBlock::Create(entry.getContext(), "", &entry));
+  llvm::Value *state = std::prev(entry.arg_end());
+  llvm::Value *context = stackSlot(builder, llvm::ArrayType::get(builder.getInt8Ty(), kCounterOffset + 8));
+  auto copy = [&](llvm::Type *type, size_t offset) { builder.CreateStore(builder.CreateLoad(type, field(builder, state, offset)), field(builder, context, offset)); };
+  copy(builder.getPtrTy(kGlobal), offsetof(KernelState, status));
+  copy(builder.getInt64Ty(), offsetof(KernelState, randomKey));
+  copy(builder.getInt32Ty(), offsetof(KernelState, launch));
+  builder.CreateStore(builder.getInt64(0), field(builder, context, kCounterOffset));
+  Scalars addresses;
+  llvm::Argument *next = entry.arg_begin();
+  for (Abstract argument : root.arguments) {
+    llvm::Argument *parameter = argument.isConstant() ? nullptr : next++;
+    addresses.push_back(parameter);
+    if (parameter && !parameter->hasByValAttr())
+      builder.CreateStore(parameter, addresses.back() = stackSlot(builder, parameter->getType()));
+  }
+  llvm::BasicBlock *body = newBlock(builder), *done = newBlock(builder);
+  Builder(done).CreateRetVoid();
+  llvm::Value *failed = hasFailed(builder, context, false);
+  builder.CreateCondBr(failed, done, body);
+  builder.SetInsertPoint(body);
+  sharedBytes = 0;
+  unit.emitKernel(builder, root, addresses, context, done);
+  builder.CreateBr(done);
+  mostSharedBytes = std::max(mostSharedBytes, sharedBytes);
+}
+
+std::string PtxTarget::addKernel(const KernelRequest &request) {
+  const KernelOptions &wanted = request.options;
+  llvm::Function *entry = declareEntry(*request.root, wanted.name.empty() ? request.root->name() : wanted.name);
+  if (!wanted.exactThreads.empty())
+    entry->addFnAttr("nvvm.reqntid", listOf(wanted.exactThreads));
+  else if (!wanted.maxThreads.empty())
+    entry->addFnAttr("nvvm.maxntid", listOf(wanted.maxThreads));
+  if (wanted.blocksPerMultiprocessor)
+    entry->addFnAttr("nvvm.minctasm", std::to_string(wanted.blocksPerMultiprocessor));
+  if (wanted.maxRegisters)
+    entry->addFnAttr("nvvm.maxnreg", std::to_string(wanted.maxRegisters));
+  fastMath = wanted.fastMath;
+  emitEntry(*request.root, *entry);
+  while (!pendingChildren.empty()) {
+    const Specialization *child = pendingChildren.pop_back_val();
+    emitEntry(*child, *children[child]);
+  }
+  return entry->getName().str();
+}
+
+llvm::Value *PtxTarget::math(Builder &builder, std::string_view name, llvm::ArrayRef<llvm::Value *> arguments, bool approximate) {
+  llvm::Type *type = arguments[0]->getType();
+  std::string stem(name), function = "__nv_" + stem + (type->isFloatTy() ? "f" : "");
+  approximate &= type->isFloatTy();
+  if (approximate && llvm::is_contained({"sin", "cos", "tan", "exp", "exp10", "log", "log2", "log10", "pow"}, stem))
+    function = "__nv_fast_" + stem + "f";
+  else if (approximate && (name == "sqrt" || name == "rsqrt" || name == "div"))
+    function = "llvm.nvvm." + stem + ".approx.f";
+  else if (name == "sqrt" || name == "div")
+    return Target::math(builder, name, arguments, false);
+  return unit.call(builder, function, type, arguments);
+}
+
+llvm::Value *PtxTarget::special(Builder &builder, std::string_view name) {
+  if (name.starts_with("sm_"))
+    return builder.getInt32(name == "sm_major" ? options.capability / 10 : options.capability % 10);
+  std::string spelling(name == "dynamic_shared_size" ? "dynamic_smem_size" : name);
+  if (name.find("id_") != std::string_view::npos)
+    std::ranges::replace(spelling, '_', '.');
+  return unit.call(builder, name == "activemask" ? "llvm.nvvm.activemask" : "llvm.nvvm.read.ptx.sreg." + spelling, builder.getInt32Ty(), {});
+}
+
+llvm::Value *PtxTarget::print(Builder &builder, llvm::ArrayRef<llvm::Value *> arguments) {
+  llvm::SmallVector<llvm::Type *> types(llvm::map_range(arguments.drop_front(), [](llvm::Value *each) { return each->getType(); }));
+  auto *layout = llvm::StructType::get(builder.getContext(), types);
+  llvm::Value *buffer = types.empty() ? llvm::ConstantPointerNull::get(builder.getPtrTy()) : static_cast<llvm::Value *>(stackSlot(builder, layout));
+  for (auto [index, argument] : llvm::enumerate(arguments.drop_front()))
+    builder.CreateStore(argument, builder.CreateStructGEP(layout, buffer, index));
+  return unit.call(builder, "vprintf", builder.getInt32Ty(), {arguments[0], buffer});
+}
+
+Scalars PtxTarget::multiplyMatrices(Builder &builder, const Scalars &arguments) {
+  constexpr int kFirstWithThisShape = 80;
+  if (options.capability < kFirstWithThisShape)
+    error = "WMMA needs a GPU of compute capability 8.0 or later";
+  Scalars operands = arguments, result;
+  for (llvm::Value *&operand : llvm::MutableArrayRef(operands).take_front(6))
+    operand = builder.CreateBitCast(operand, llvm::FixedVectorType::get(builder.getHalfTy(), 2));
+  llvm::Value *sums = unit.call(builder, "llvm.nvvm.mma.m16n8k16.row.col.f32.f32",
+                                llvm::StructType::get(builder.getContext(), llvm::SmallVector<llvm::Type *>(4, builder.getFloatTy())), operands);
+  for (unsigned index = 0; index < 4; ++index)
+    result.push_back(builder.CreateExtractValue(sums, index));
+  return result;
+}
+
+Scalars PtxTarget::emit(Builder &builder, llvm::Value *context, const DeviceCall &call) {
+  auto intrinsic = [&](const std::string &name, llvm::Type *result, llvm::ArrayRef<llvm::Value *> arguments) {
+    llvm::Value *value = unit.call(builder, "llvm.nvvm." + name, result, arguments);
+    return result->isVoidTy() ? Scalars{} : Scalars{value};
+  };
+  // An aligned barrier is quicker, but needs the whole warp at one instruction.
+  auto barrier = [&](const std::string &kind, llvm::Type *result) {
+    Scalars operands = call.arguments;
+    operands.insert(operands.begin(), builder.getInt32(0));
+    return intrinsic("barrier.cta." + kind + (call.mayDiverge ? "" : ".aligned") + ".all", result, operands);
+  };
+  std::string selector(call.selector);
+  switch (call.builtin) {
+  case Builtin::Special: return {special(builder, selector)};
+  case Builtin::Clock64: return intrinsic("read.ptx.sreg.clock64", builder.getInt64Ty(), {});
+  case Builtin::Nanosleep: return intrinsic("nanosleep", builder.getVoidTy(), call.arguments);
+  case Builtin::RandomKey: return {builder.CreateLoad(builder.getInt64Ty(), field(builder, context, offsetof(KernelState, randomKey)))};
+  case Builtin::RandomCounter: {
+    llvm::Value *place = field(builder, context, kCounterOffset), *count = builder.CreateLoad(builder.getInt64Ty(), place);
+    builder.CreateStore(builder.CreateAdd(count, builder.getInt64(1)), place);
+    return {count};
+  }
+  case Builtin::Barrier: return barrier("sync", builder.getVoidTy());
+  case Builtin::BarrierCount: return barrier("red.popc", builder.getInt32Ty());
+  case Builtin::BarrierAnd: return barrier("red.and", builder.getInt1Ty());
+  case Builtin::BarrierOr: return barrier("red.or", builder.getInt1Ty());
+  case Builtin::WarpBarrier: return intrinsic("bar.warp.sync", builder.getVoidTy(), call.arguments);
+  case Builtin::VoteBallot: return intrinsic("vote.ballot.sync", builder.getInt32Ty(), call.arguments);
+  case Builtin::Shuffle: return intrinsic("shfl.sync." + selector + ".i32", builder.getInt32Ty(), call.arguments);
+  case Builtin::Fence: return intrinsic(selector == "block" ? "membar.cta" : selector == "device" ? "membar.gl" : "membar.sys", builder.getVoidTy(), {});
+  case Builtin::DynamicShared: {
+    // Of no length and defined elsewhere, so LLVM assumes nothing of its extent.
+    auto *type = llvm::ArrayType::get(builder.getInt8Ty(), 0);
+    return {unit.module.getOrInsertGlobal("krn_dynamic_shared", type, [&] {
+      auto *memory = new llvm::GlobalVariable(unit.module, type, false, llvm::GlobalValue::ExternalLinkage, nullptr, "krn_dynamic_shared",
+                                              nullptr, llvm::GlobalValue::NotThreadLocal, kShared);
+      memory->setAlignment(llvm::Align(32));
+      return memory;
+    })};
+  }
+  case Builtin::Printf: return {print(builder, call.arguments)};
+  default: return multiplyMatrices(builder, call.arguments);
+  }
+}
+
+llvm::Value *PtxTarget::staticShared(Builder &builder, llvm::Value *, uint64_t bytes) {
+  sharedBytes = llvm::alignTo(sharedBytes, 32) + bytes;
+  auto *type = llvm::ArrayType::get(builder.getInt8Ty(), std::max<uint64_t>(bytes, 1));
+  auto *memory = new llvm::GlobalVariable(unit.module, type, false, llvm::GlobalValue::InternalLinkage, llvm::UndefValue::get(type), "krn_shared",
+                                          nullptr, llvm::GlobalValue::NotThreadLocal, kShared);
+  memory->setAlignment(llvm::Align(32));
+  return memory;
+}
+
+llvm::Value *PtxTarget::launchChild(Builder &builder, llvm::Value *context, const Specialization &child, llvm::ArrayRef<llvm::Value *> arguments,
+                                    llvm::ArrayRef<llvm::Value *> shape) {
+  launchesKernels = true;
+  llvm::Function *&entry = children[&child];
+  if (!entry) {
+    entry = declareEntry(child, child.name());
+    pendingChildren.push_back(&child);
+  }
+  llvm::Value *fits = builder.getTrue();
+  for (llvm::Value *number : shape.drop_back())
+    fits = builder.CreateAnd(fits, builder.CreateICmpULE(number, builder.getInt64(INT32_MAX)));
+  auto dim3 = [&](llvm::ArrayRef<llvm::Value *> sizes) {
+    llvm::Value *result = llvm::PoisonValue::get(llvm::StructType::get(builder.getInt32Ty(), builder.getInt32Ty(), builder.getInt32Ty()));
+    for (unsigned axis = 0; axis < 3; ++axis)
+      result = builder.CreateInsertValue(result, builder.CreateSelect(fits, builder.CreateTrunc(sizes[axis], builder.getInt32Ty()), builder.getInt32(0)), axis);
+    return result;
+  };
+  llvm::Value *buffer = unit.call(builder, "__cudaCDP2GetParameterBufferV2", builder.getPtrTy(),
+                                  {entry, dim3(shape.take_front(3)), dim3(shape.slice(3, 3)), builder.CreateTrunc(shape[6], builder.getInt32Ty())});
+  llvm::BasicBlock *before = builder.GetInsertBlock(), *launch = newBlock(builder), *done = newBlock(builder);
+  builder.CreateCondBr(builder.CreateIsNotNull(buffer), launch, done);
+  builder.SetInsertPoint(launch);
+  uint64_t offset = 0;
+  auto append = [&](llvm::Value *source, uint64_t size, unsigned alignment) {
+    offset = llvm::alignTo(offset, alignment) + size;
+    builder.CreateMemCpy(field(builder, buffer, offset - size), llvm::Align(alignment), source, llvm::Align(alignment), size);
+  };
+  for (auto [address, type] : llvm::zip(arguments, child.arguments))
+    append(address, type.type()->layout().size, type.type()->layout().alignment);
+  append(context, sizeof(KernelState), alignof(KernelState));
+  builder.CreateStore(shape[7],
+                      field(builder, buffer, offset - sizeof(KernelState) + offsetof(KernelState, randomKey)));
+  llvm::Value *status = unit.call(builder, "__cudaCDP2LaunchDeviceV2", builder.getInt32Ty(), {buffer, llvm::ConstantPointerNull::get(builder.getPtrTy())});
+  builder.CreateBr(done);
+  builder.SetInsertPoint(done);
+  llvm::PHINode *result = builder.CreatePHI(builder.getInt32Ty(), 2);
+  result->addIncoming(builder.getInt32(1), before);
+  result->addIncoming(status, launch);
+  return result;
+}
+
+void PtxTarget::recordFault(Builder &builder, llvm::Value *context, llvm::Value *site, llvm::ArrayRef<llvm::Value *> words) {
+  llvm::Value *status = statusOf(builder, context);
+  llvm::BasicBlock *write = newBlock(builder), *done = newBlock(builder);
+  if (options.standalone) {
+    // A caller that gave no place for the record can only be told by a trap.
+    llvm::BasicBlock *trap = newBlock(builder), *claim = newBlock(builder);
+    builder.CreateCondBr(builder.CreateIsNull(status), trap, claim);
+    builder.SetInsertPoint(trap);
+    builder.CreateIntrinsic(llvm::Intrinsic::trap, {});
+    builder.CreateUnreachable();
+    builder.SetInsertPoint(claim);
+  }
+  llvm::Value *earlier = builder.CreateAtomicRMW(llvm::AtomicRMWInst::Xchg, status, builder.getInt32(1), llvm::Align(4),
+                                                 llvm::AtomicOrdering::Monotonic, atomicScope(builder.getContext()));
+  builder.CreateCondBr(builder.CreateIsNull(earlier), write, done);
+  builder.SetInsertPoint(write);
+  llvm::Value *record = builder.CreateLoad(builder.getPtrTy(kGlobal), field(builder, status, offsetof(DeviceStatus, record)));
+  auto put = [&](llvm::Value *value, size_t offset) { builder.CreateStore(value, field(builder, record, offset)); };
+  put(builder.getInt32(1), offsetof(FaultRecord, isSet));
+  put(site, offsetof(FaultRecord, site));
+  put(builder.CreateLoad(builder.getInt32Ty(), field(builder, context, offsetof(KernelState, launch))), offsetof(FaultRecord, launch));
+  for (size_t axis = 0; axis < 3; ++axis) {
+    put(special(builder, std::string("ctaid_") + "xyz"[axis]), offsetof(FaultRecord, block) + 4 * axis);
+    put(special(builder, std::string("tid_") + "xyz"[axis]), offsetof(FaultRecord, thread) + 4 * axis);
+  }
+  for (auto [index, word] : llvm::enumerate(words))
+    put(word, offsetof(FaultRecord, words) + 8 * index);
+  builder.CreateBr(done);
+  builder.SetInsertPoint(done);
+}
+
+/// `changing` is for a loop that must see a fault from this launch. At entry, only earlier launches matter.
+llvm::Value *PtxTarget::hasFailed(Builder &builder, llvm::Value *context, bool changing) {
+  llvm::Value *status = statusOf(builder, context);
+  if (options.standalone) {
+    auto *never = unit.module.getOrInsertGlobal("krn_no_fault", builder.getInt32Ty(), [&] {
+      return new llvm::GlobalVariable(unit.module, builder.getInt32Ty(), true, llvm::GlobalValue::InternalLinkage, builder.getInt32(0), "krn_no_fault",
+                                      nullptr, llvm::GlobalValue::NotThreadLocal, kGlobal);
+    });
+    status = builder.CreateSelect(builder.CreateIsNull(status), never, status);
+  }
+  llvm::LoadInst *flag = builder.CreateLoad(builder.getInt32Ty(), status, changing);
+  if (!changing)
+    flag->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(builder.getContext(), {}));
+  return builder.CreateIsNotNull(flag);
+}
+
+llvm::Value *PtxTarget::poll(Builder &builder, llvm::Value *context) { return hasFailed(builder, context, true); }
+
+bool PtxTarget::exitThread(Builder &builder) {
+  // Before a bare `unreachable`, LLVM would delete the record's stores together with the check that led to them.
+  unit.call(builder, "llvm.nvvm.exit", builder.getVoidTy(), {});
+  builder.CreateUnreachable();
+  return true;
+}
+
+} // namespace krn

@@ -1,0 +1,46 @@
+// Kernels as LLVM IR for NVIDIA's GPUs.
+#pragma once
+
+#include "codegen/Unit.h"
+#include "target/Kernel.h"
+
+namespace krn {
+
+class PtxTarget final : public DeviceTarget {
+public:
+  PtxTarget(llvm::Module &module, const PtxOptions &options) : unit(module, *this, this), options(options) {}
+
+  /// Emits a kernel and those that it launches. Gives its entry's name.
+  std::string addKernel(const KernelRequest &request);
+
+  llvm::Value *math(Builder &builder, std::string_view name, llvm::ArrayRef<llvm::Value *> arguments, bool approximate) override;
+  unsigned addressSpace(unsigned declared) const override { return declared; }
+  Scalars emit(Builder &builder, llvm::Value *context, const DeviceCall &call) override;
+  llvm::Value *staticShared(Builder &builder, llvm::Value *context, uint64_t bytes) override;
+  llvm::Value *launchChild(Builder &builder, llvm::Value *context, const Specialization &child, llvm::ArrayRef<llvm::Value *> arguments,
+                           llvm::ArrayRef<llvm::Value *> shape) override;
+  void recordFault(Builder &builder, llvm::Value *context, llvm::Value *site, llvm::ArrayRef<llvm::Value *> words) override;
+  llvm::Value *poll(Builder &builder, llvm::Value *context) override;
+  bool exitThread(Builder &builder) override;
+  llvm::SyncScope::ID atomicScope(llvm::LLVMContext &context) const override { return context.getOrInsertSyncScopeID("device"); }
+
+  Unit unit;
+  uint64_t mostSharedBytes = 0;
+  bool launchesKernels = false;
+  std::string error;
+
+private:
+  llvm::Function *declareEntry(const Specialization &root, const std::string &name);
+  void emitEntry(const Specialization &root, llvm::Function &entry);
+  llvm::Value *hasFailed(Builder &builder, llvm::Value *context, bool changing);
+  llvm::Value *special(Builder &builder, std::string_view name);
+  llvm::Value *print(Builder &builder, llvm::ArrayRef<llvm::Value *> arguments);
+  Scalars multiplyMatrices(Builder &builder, const Scalars &arguments);
+
+  PtxOptions options;
+  uint64_t sharedBytes = 0;
+  llvm::DenseMap<const Specialization *, llvm::Function *> children;
+  llvm::SmallVector<const Specialization *> pendingChildren;
+};
+
+} // namespace krn

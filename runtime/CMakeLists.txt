@@ -1,0 +1,18 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+add_library(krn-runtime STATIC Toolkit.cpp cpu/Block.cpp cpu/CpuDevice.cpp cpu/Sanitizer.cpp cuda/Gpu.cpp)
+target_include_directories(krn-runtime PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(krn-runtime PRIVATE OpenMP::OpenMP_CXX ${BOOST_CONTEXT} ${CMAKE_DL_LIBS})
+
+set_target_properties(krn-runtime PROPERTIES CXX_COMPILER_LAUNCHER "${KRN_RUNTIME_LAUNCHER}") # DEVONLY
+find_program(NVCC nvcc)
+cmake_path(GET NVCC PARENT_PATH nvcc_folder)
+find_path(CUDA_HEADERS cuda.h HINTS ENV CUDA_HOME ENV CUDA_PATH ${nvcc_folder}/.. ENV CONDA_PREFIX /usr/local/cuda /opt/cuda
+          PATH_SUFFIXES include targets/x86_64-linux/include)
+option(KRN_CUDA "Support NVIDIA GPUs, if cuda.h is there" ON)
+if(KRN_CUDA AND CUDA_HEADERS)
+  target_include_directories(krn-runtime SYSTEM PRIVATE ${CUDA_HEADERS})
+  target_compile_definitions(krn-runtime PRIVATE KRN_HAVE_CUDA)
+else()
+  message(WARNING "Building without cuda.h, so kernels will run on the CPU device only. "
+                  "For a GPU, install the CUDA toolkit or set CUDA_HOME, and configure again.")
+endif()

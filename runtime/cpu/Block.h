@@ -1,0 +1,90 @@
+// Runs one block of a launch on one core, with CUDA's execution model.
+#pragma once
+
+#include "runtime/Device.h"
+
+#include <atomic>
+#include <boost/context/detail/fcontext.hpp>
+#include <mutex>
+
+namespace krn {
+
+class Sanitizer;
+
+inline constexpr unsigned kWarpSize = 32;
+
+struct CpuLaunch {
+  const CpuKernelCode *code;
+  LaunchShape shape;
+  std::vector<void *> arguments;
+  std::vector<std::vector<char>> storage; ///< A child's copies of its arguments.
+  KernelState state;
+};
+
+/// What the blocks of a launch, and of its children, share.
+struct CpuRun {
+  std::atomic<bool> failed = false;
+  std::atomic<bool> interrupted = false;
+  FaultRecord fault{};
+  std::mutex lock;
+  std::vector<CpuLaunch> children; ///< They start once their parent has finished.
+  std::vector<Finding> findings;
+  Sanitizer *sanitizer = nullptr;
+};
+
+/// The limits of the GPU that the CPU device stands in for.
+bool isPossibleShape(const LaunchShape &shape, uint32_t staticSharedBytes);
+inline constexpr int kMaxSharedBytes = 227 * 1024;
+
+/// A kernel with no barrier or warp operation is one call, which loops over the threads. In any other, each thread is a
+/// fiber that runs until it has to meet others.
+class BlockRunner {
+public:
+  /// The one for the calling core.
+  static BlockRunner &current();
+
+  void run(const CpuLaunch &launch, CpuRun &shared, uint64_t blockIndex);
+
+  // What compiled code calls.
+  uint32_t meet(Meeting meeting, uint32_t site, uint32_t mask, uint32_t value, uint32_t lane, uint32_t bounds);
+  /// `fragments` holds the four words of A, two of B and four of C, and gets D in C's place.
+  void multiplyMatrices(uint32_t site, uint32_t *fragments);
+  /// Lets other threads run. Gives whether the launch has failed.
+  bool yield();
+
+  const CpuLaunch *launch = nullptr;
+  CpuRun *shared = nullptr;
+  uint32_t running = 0; ///< The thread's position in the block.
+
+private:
+  enum class State : uint8_t { Ready, Waiting, Yielded, Done };
+  struct Thread {
+    boost::context::detail::fcontext_t resumption = nullptr;
+    State state = State::Ready;
+    Meeting meeting = Meeting::Barrier;
+    uint32_t site = 0, mask = 0, value = 0, lane = 0, bounds = 0, result = 0;
+    uint32_t *fragments = nullptr;
+  };
+
+  static void start(boost::context::detail::transfer_t from);
+  void suspend();
+  void runCooperatively();
+  void runWarp(uint32_t first, uint32_t count);
+  bool settleWarp(std::span<Thread> warp, uint32_t first);
+  bool settleBarrier();
+  void reportDeadlock();
+
+  CpuContext context{};
+  std::vector<Thread> threads;
+  boost::context::detail::fcontext_t scheduler = nullptr;
+  char *stacks = nullptr;
+  char *sharedMemory = nullptr;
+};
+
+/// The coordinates, from 0, of a position in a box.
+template <typename Extent> std::array<int32_t, 3> coordinates(uint64_t position, const Extent &extent) {
+  return {static_cast<int32_t>(position % extent[0]), static_cast<int32_t>(position / extent[0] % extent[1]),
+          static_cast<int32_t>(position / extent[0] / extent[1])};
+}
+
+} // namespace krn
