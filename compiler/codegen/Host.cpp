@@ -53,8 +53,8 @@ void Emitter::count(llvm::ArrayRef<llvm::Value *> objects, bool up) {
   for (llvm::Value *object : objects)
     if (!llvm::isa<llvm::ConstantPointerNull>(object))
       whenTrue(builder.CreateIsNotNull(object), [&] {
-        // No live object changes, so what has been loaded from them stays good.
-        unit.call(builder, up ? "krn_retain" : "krn_release", builder.getVoidTy(), {object})->setMetadata(llvm::LLVMContext::MD_tbaa, aliasing("count"));
+        // Loads may move across a retain, but not across a release, which can free what they read.
+        unit.call(builder, up ? "krn_retain" : "krn_release", builder.getVoidTy(), {object})->setMetadata(llvm::LLVMContext::MD_tbaa, up ? aliasing("count") : nullptr);
       }, false);
 }
 

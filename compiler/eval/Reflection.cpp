@@ -78,6 +78,10 @@ Value fieldTypeOf(const Value &type, const Value &key) {
     std::vector<Value> names = fieldNamesOf(type.asType());
     index = llvm::find_if(names, [&](const Value &name) { return identical(name, key); }) - names.begin();
   }
+  if (!types.empty() && types.back()->is(TypeKind::Vararg) && key.asInt() >= static_cast<int64_t>(types.size())) {
+    types.back() = types.back()->parameters[0];
+    index = types.size() - 1;
+  }
   if (index < types.size())
     return typeValue(types[index]->hasFreeVariables ? core.any : types[index]);
   return Interpreter::get().raise(key.type() == core.symbol ? "FieldError" : "BoundsError", {type, key});

@@ -82,9 +82,7 @@ Value evaluateSystem(Builtin builtin, Values arguments) {
   case Builtin::TimeNs: return uintValue(std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count());
   case Builtin::Allocations: {
     AllocationCount total = hostAllocations();
-    Value result = tupleValue(std::array{intValue(static_cast<int64_t>(total.count)), intValue(static_cast<int64_t>(total.bytes))});
-    hostAllocations() = total;
-    return result;
+    return tupleValue(std::array{intValue(static_cast<int64_t>(total.count)), intValue(static_cast<int64_t>(total.bytes))});
   }
   case Builtin::Documentation:
     return stringValue(LibraryLoader::instance->documentation(Module::fromValue(arguments[0]), arguments[1].asSymbol()));

@@ -49,7 +49,7 @@ void Inference::limitConstants(const Method &method, Side side, Abstracts &argum
   size_t repeats = llvm::count_if(running[&method], [&](const Specialization *frame) { return typesOf(frame->arguments) == types; });
   // On the host, a copy of a large method for each constant costs more than it gains.
   bool worthwhile = repeats == 0 && (side == Side::Device || method.attributes.alwaysInline ||
-                                     (method.code->instructionCount <= kSmallMethod && !method.code->hasLoops));
+                                     (method.code->instructionCount <= kSmallMethod && (!method.code->hasLoops || llvm::any_of(types, isTuple))));
   for (Abstract &argument : arguments)
     if (!(worthwhile && (side == Side::Device || argument.type() != core.string)) && !(isSelector(argument) && repeats < kMaxSelectorDepth))
       argument = argument.widened();

@@ -9,7 +9,7 @@ namespace krn {
 namespace {
 
 std::string qualified(const TypeName &name) {
-  if (!name.module || name.module->isLibrary() || name.module == &Module::main())
+  if (name.module == &Module::core() || name.module == &Module::main() || (name.module->isLibrary() && name.module->binding(name.name).isExported))
     return name.name.str();
   const Binding *visible = Module::main().binding(name.name).resolve();
   return visible && visible->owner == name.module ? name.name.str() : name.module->qualifiedName() + "." + name.name.str();

@@ -50,8 +50,11 @@ Object *allocate(const Type *type, size_t bytes) {
     llvm::report_bad_alloc_error("out of memory");
   auto *object = new (memory) Object{{1}, type};
   std::memset(object->data(), 0, bytes);
-  ++hostAllocations().count;
-  hostAllocations().bytes += sizeof(Object) + bytes;
+  // An immutable value is on the heap only while it is boxed, which says nothing of the program.
+  if (type->layout().isReference) {
+    ++hostAllocations().count;
+    hostAllocations().bytes += sizeof(Object) + bytes;
+  }
   return object;
 }
 

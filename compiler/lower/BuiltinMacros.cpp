@@ -43,7 +43,7 @@ const Node *expandCuda(const Node &call) {
     return misuse(call, "`@cuda` must end in a call, as in `@cuda threads=256 kernel(a)`");
   if (llvm::any_of(launch->args, [](const Node *arg) { return arg->is(Head::Kw) || arg->is(Head::Parameters); }))
     return misuse(call, "a kernel takes no keyword arguments");
-  std::string_view entry = "cuda_call";
+  bool dynamic = false, deferred = false;
   Nodes options;
   for (const Node *option : call.from(2).first(call.size() - 3)) {
     bool named = option->is(Head::Assign) && (*option)[0].is(Head::Name);
@@ -58,8 +58,11 @@ const Node *expandCuda(const Node &call) {
     if (!named || !(*option)[1].is(Head::Bool))
       return misuse(*option, ticked(name.symbol.plain().text()) + " must be a literal `true` or `false`");
     if (static_cast<bool>((*option)[1].bits) == name.isName("dynamic"))
-      entry = name.isName("dynamic") ? "cuda_dynamic" : "cuda_compile";
+      (name.isName("dynamic") ? dynamic : deferred) = true;
   }
+  if (dynamic && deferred)
+    options.push_back(makeNode(Head::Kw, call.location, {makeName(KRN_SYMBOL("launch"), call.location), makeBool(false, call.location)}));
+  std::string_view entry = dynamic ? "cuda_dynamic" : deferred ? "cuda_compile" : "cuda_call";
   Nodes args{makeConstant(LibraryLoader::instance->package(KRN_SYMBOL("CUDA"))->lookup(Symbol(entry)), call.location),
              makeNode(Head::Parameters, call.location, std::move(options)),
              makeConstant(uintValue(call.location.packed()), call.location)};
@@ -110,14 +113,10 @@ const Node *expandBuiltinMacro(std::string_view name, const Node &call, Module &
     return expandMain(call, module);
   if (isOneOf(name, {"@inline", "@noinline", "@propagate_inbounds", "@device_override", "@device_function"}))
     return makeNode(Head::Attribute, location, {makeName(Symbol(name), location), last});
-  if (isOneOf(name, {"@simd", "@constprop", "@assume_effects", "@specialize", "@nospecializeinfer", "@pure", "@__doc__"}))
-    return last;
-  if (name == "@nospecialize")
+  if (isOneOf(name, {"@simd", "@constprop", "@assume_effects", "@specialize", "@nospecializeinfer", "@pure", "@__doc__", "@nospecialize", "@raw_str"}))
     return last;
   if (name == "@doc" && call.size() == 4)
     return makeNode(Head::Doc, location, {call.args[2], last});
-  if (name == "@raw_str")
-    return last;
   if (isOneOf(name, {"@eval", "@generated", "@goto", "@label", "@ccall", "@cfunction", "@async", "@spawn", "@task", "@cmd",
                      "@r_str", "@big_str", "@int128_str", "@uint128_str", "@macroexpand"})) {
     std::string what = name == "@r_str" ? "regular expressions" : name == "@cmd" ? "running commands" : ticked(name);

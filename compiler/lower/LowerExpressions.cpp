@@ -105,7 +105,14 @@ Operand Lowerer::lower(const Node &node) {
   case Head::Interpolation: return callBase("string", lowerArguments(node.args), location);
   case Head::Vect: return callBase("vect", lowerArguments(node.args), location);
   case Head::Vcat: case Head::Hcat: case Head::TypedVcat: case Head::TypedHcat: return lowerConcatenation(node);
-  case Head::Ncat: case Head::TypedNcat: return unsupported(node, "`;;` in array literals; use `hcat`, `cat` or `reshape`");
+  case Head::Ncat: case Head::TypedNcat: {
+    bool typed = node.is(Head::TypedNcat);
+    if (node.size() < 2U + typed)
+      return unsupported(node, "an empty array literal with `;`");
+    Operands arguments = lowerArguments(node.args);
+    arguments[typed] = constant(valOf(literalValue(node[typed])));
+    return callBase(typed ? "typed_stack_literal" : "stack_literal", arguments, location);
+  }
   case Head::Comprehension: return callBase("collect", {lowerGenerator(node[0], true)}, location);
   case Head::TypedComprehension: {
     Operand type = lower(node[0]);
@@ -190,6 +197,8 @@ std::optional<Operand> Lowerer::lowerSpecialCall(const Node &node) {
   }
   if (callee.isName("ccall") || callee.isName("cglobal"))
     return unsupported(node, "calling C with " + ticked(callee.symbol.plain().text()));
+  if (callee.isName("eval") && !shared.module.binding(callee.symbol.plain()).isDeclared)
+    return unsupported(node, "`eval`, as code cannot be made at run time");
   if (!callee.isName("throw") && !callee.isName("error") && !callee.isName("rethrow") && !callee.isName("include"))
     return std::nullopt;
   Value function = constantOf(callee);

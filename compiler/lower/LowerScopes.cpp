@@ -288,6 +288,11 @@ Operand Lowerer::lowerIsDefined(const Node &node) {
     return call(Builtin::IsDefined, {constant(binding.owner->value()), constant(symbolValue(binding.name))}, node.location);
   }
   Variable &variable = *findVariable(node[0].symbol);
+  // A type variable that the arguments leave open is `Union{}`.
+  if (variable.isTypeVariable)
+    return call(Builtin::NotInt, {call(Builtin::Identical, {readName(node[0]), constant(typeValue(core.bottom))}, node.location)}, node.location);
+  if (!variable.isBoxed && variable.slot < variable.owner->code->entryCount)
+    return constant(boolValue(true));
   if (variable.owner != this)
     requireBox(variable);
   if (!variable.isBoxed)

@@ -185,7 +185,8 @@ const Node *Parser::parseJuxtaposition() {
   Nodes factors{parseUnary()};
   while (!peek().spaceBefore) {
     const Node &last = *factors.back();
-    bool afterNumber = isNumber(last) && !last.parenthesized;
+    const Node &operand = last.is(Head::Call, 2) && text[consumed - 1] != ')' ? last[1] : last;
+    bool afterNumber = isNumber(operand) && !operand.parenthesized;
     bool afterBracket = consumed > 0 && std::string_view(")]'").find(text[consumed - 1]) != std::string_view::npos;
     bool radical = peek().precedence == Precedence::Prefix && !peek().isOperator("!");
     if (!(afterNumber && (peek().is(TokenKind::LeftParen) || radical || peek().is(TokenKind::At))) &&

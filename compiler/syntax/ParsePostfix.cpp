@@ -1,6 +1,8 @@
 // Atoms, and what can follow them: calls, subscripts, fields and the insides of brackets.
 #include "syntax/Parser.h"
 
+#include <algorithm>
+
 namespace krn {
 namespace {
 
@@ -10,6 +12,22 @@ const Node *asKeyword(const Node *node) {
 }
 
 const Node *inert(const Node *node) { return makeNode(Head::Inert, node->location, {node}); }
+
+/// The arguments of an `ncat`: the dimension, and then the blocks that lie along it.
+Nodes stack(std::span<const Nodes> rows, std::span<const int64_t> separators, int64_t dimension, Location location) {
+  Nodes items{makeInteger(dimension, location)};
+  for (size_t first = 0, last = 0; last < rows.size(); ++last) {
+    if (last + 1 < rows.size() && separators[last] < dimension)
+      continue;
+    std::span<const int64_t> inner = separators.subspan(first, last - first);
+    if (!inner.empty())
+      items.push_back(makeNode(Head::Ncat, location, stack(rows.subspan(first, inner.size() + 1), inner, std::ranges::max(inner), location)));
+    else if (!rows[first].empty())
+      items.push_back(rows[first].size() == 1 ? rows[first][0] : makeNode(Head::Hcat, location, rows[first]));
+    first = last + 1;
+  }
+  return items;
+}
 
 } // namespace
 
@@ -307,13 +325,16 @@ const Node *Parser::parseBrackets(const Node *type, uint32_t begin) {
 const Node *Parser::parseConcatenation(const Node *type, const Node *first, uint32_t begin, const Token &opener) {
   TokenKind closer = opener.is(TokenKind::LeftBrace) ? TokenKind::RightBrace : TokenKind::RightBracket;
   std::vector<Nodes> rows{first ? Nodes{first} : Nodes{}};
-  bool manyDimensions = !first, semicolon = false;
+  std::vector<int64_t> separators; // After each row: the dimension along which the next one joins it.
+  bool semicolon = false;
   while (!peek().is(closer) && !peek().is(TokenKind::End)) {
     if (peek().is(TokenKind::Newline) || peek().is(TokenKind::Semicolon)) {
-      semicolon |= take().is(TokenKind::Semicolon);
-      manyDimensions |= text[consumed - 1] == ';' && peek().is(TokenKind::Semicolon);
-      if (!rows.back().empty())
-        rows.emplace_back();
+      int64_t count = 0;
+      while (peek().is(TokenKind::Newline) || peek().is(TokenKind::Semicolon))
+        count += take().is(TokenKind::Semicolon);
+      semicolon |= count > 0;
+      separators.push_back(std::max<int64_t>(count, 1));
+      rows.emplace_back();
     } else if (peek().is(TokenKind::Comma)) {
       fail(locate(peek()), "commas cannot be mixed with spaces or semicolons in an array literal");
     } else {
@@ -323,6 +344,13 @@ const Node *Parser::parseConcatenation(const Node *type, const Node *first, uint
   expectCloser(closer, opener);
   if (rows.back().empty())
     rows.pop_back();
+  if (int64_t rank = separators.empty() ? 1 : std::ranges::max(separators); rank > 1 && closer == TokenKind::RightBracket) {
+    Nodes items = stack(rows, separators, rank, spanFrom(begin));
+    if (type)
+      items.insert(items.begin(), type);
+    return finish(type ? Head::TypedNcat : Head::Ncat, begin, std::move(items));
+  }
+  std::erase(rows, Nodes{});
   bool oneRow = rows.size() == 1 && !semicolon;
   Nodes items = oneRow ? rows[0] : Nodes{};
   if (!oneRow)
@@ -331,7 +359,6 @@ const Node *Parser::parseConcatenation(const Node *type, const Node *first, uint
   if (type)
     items.insert(items.begin(), type);
   Head head = closer == TokenKind::RightBrace ? Head::BracesCat
-              : manyDimensions                ? (type ? Head::TypedNcat : Head::Ncat)
               : oneRow                        ? (type ? Head::TypedHcat : Head::Hcat)
                                               : (type ? Head::TypedVcat : Head::Vcat);
   return finish(head, begin, std::move(items));

@@ -10,9 +10,7 @@
 #include <llvm/Target/TargetMachine.h>
 
 // What x86 code calls for Float16 conversions. The compiler's support library has them, but does not export them.
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 extern "C" void __truncdfhf2(), __truncsfhf2(), __extendhfsf2(), __extendhfdf2();
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 namespace krn {
 namespace {
