@@ -45,6 +45,8 @@ cache = tempfile.mkdtemp(prefix="krn-test-cache-")
 atexit.register(shutil.rmtree, cache, ignore_errors=True)
 config.environment["KRN_CACHE_DIR"] = cache
 config.environment["KRN_DEVICE"] = device
+# glibc overwrites freed memory, so that a reference released too early shows.
+config.environment["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165"
 if jit:
     config.environment["KRN_JIT"] = jit
 if stdlib := os.environ.get("KRN_STDLIB_DIR"):
