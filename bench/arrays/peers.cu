@@ -36,7 +36,8 @@ __global__ void add(float *c, const float *a, const float *b, int n) {
     c[i] = a[i] + b[i];
 }
 
-template <typename Job> void report(const char *name, Job job) {
+template <typename Job>
+void report(const char *name, Job job) {
   cudaEvent_t start, stop;
   check(cudaEventCreate(&start));
   check(cudaEventCreate(&stop));
@@ -56,7 +57,8 @@ template <typename Job> void report(const char *name, Job job) {
 }
 
 /// Times a CUB algorithm, with its scratch memory allocated beforehand. A `result` is read back after each call.
-template <typename Algorithm> void reportCub(const char *name, const float *result, Algorithm algorithm) {
+template <typename Algorithm>
+void reportCub(const char *name, const float *result, Algorithm algorithm) {
   void *scratch = nullptr;
   size_t bytes = 0;
   check(algorithm(scratch, bytes));
