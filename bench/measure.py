@@ -65,6 +65,10 @@ def print_table(comparisons: Sequence[Comparison]) -> None:
         (c.job, duration(c.ours), c.peer_name, duration(c.peer), f"{c.speed:.2f}", verdict(c.speed, c.target))
         for c in comparisons
     ]
+    print_rows(rows)
+
+
+def print_rows(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
