@@ -32,6 +32,10 @@ find_package(Threads REQUIRED)
 # Static where Debian has the archive: start-up is quicker, and the binary runs where these are not installed.
 find_library(UTF8PROC NAMES libutf8proc.a utf8proc REQUIRED)
 find_library(FFI NAMES libffi.a ffi REQUIRED)
+find_library(EDIT NAMES libedit.a edit REQUIRED)
+if(EDIT MATCHES "\\.a$")
+  list(APPEND EDIT -l:libtinfo.a -l:libbsd.a -l:libmd.a)
+endif()
 find_library(BOOST_CONTEXT NAMES libboost_context.a boost_context REQUIRED)
 
 # A library made of one folder's sources. It can use only the libraries that it names.

@@ -32,7 +32,7 @@ krn_library(krn-target target krn-codegen krn-runtime ${llvm_libraries})
 file(GLOB target_sources CONFIGURE_DEPENDS target/*/*.cpp)
 target_sources(krn-target PRIVATE ${target_sources})
 
-krn_library(krn-driver driver krn-eval krn-device krn-target Threads::Threads)
+krn_library(krn-driver driver krn-eval krn-device krn-target ${EDIT} Threads::Threads)
 target_compile_definitions(krn-driver PRIVATE KRN_VERSION="${PROJECT_VERSION}")
 
 add_executable(krn Main.cpp)

@@ -28,7 +28,8 @@ int main(int argc, char **argv) {
   llvm::install_fatal_error_handler(onInternalError);
   if (std::getenv("KRN_TIME_TRACE"))
     llvm::timeTraceProfilerInitialize(0, "krn");
-  void *stack = mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+  void *stack = mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
   if (stack == MAP_FAILED) {
     std::perror("krn: error: cannot reserve a stack");
     return 1;

@@ -3,7 +3,6 @@ add_library(krn-runtime STATIC Toolkit.cpp cpu/Block.cpp cpu/CpuDevice.cpp cpu/S
 target_include_directories(krn-runtime PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(krn-runtime PRIVATE OpenMP::OpenMP_CXX ${BOOST_CONTEXT} ${CMAKE_DL_LIBS})
 
-set_target_properties(krn-runtime PROPERTIES CXX_COMPILER_LAUNCHER "${KRN_RUNTIME_LAUNCHER}") # DEVONLY
 find_program(NVCC nvcc)
 cmake_path(GET NVCC PARENT_PATH nvcc_folder)
 find_path(CUDA_HEADERS cuda.h HINTS ENV CUDA_HOME ENV CUDA_PATH ${nvcc_folder}/.. ENV CONDA_PREFIX /usr/local/cuda /opt/cuda

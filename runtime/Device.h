@@ -14,7 +14,8 @@ namespace krn {
 
 /// Any call on a `Device` may throw this.
 struct DeviceError : std::runtime_error {
-  explicit DeviceError(const std::string &message, bool outOfMemory = false) : std::runtime_error(message), outOfMemory(outOfMemory) {}
+  explicit DeviceError(const std::string &message, bool outOfMemory = false)
+      : std::runtime_error(message), outOfMemory(outOfMemory) {}
   bool outOfMemory;
 };
 
@@ -42,8 +43,8 @@ struct KernelImage {
 
 /// The numbers are the driver's `CUdevice_attribute`s and `CUfunction_attribute`s.
 namespace attribute {
-inline constexpr int kMaxThreads = 1, kMaxBlock = 2, kMaxGrid = 5, kMultiprocessors = 16, kMaxThreadsPerMultiprocessor = 39,
-                     kMajor = 75, kMinor = 76, kMaxSharedOptIn = 97;
+inline constexpr int kMaxThreads = 1, kMaxBlock = 2, kMaxGrid = 5, kMultiprocessors = 16,
+                     kMaxThreadsPerMultiprocessor = 39, kMajor = 75, kMinor = 76, kMaxSharedOptIn = 97;
 inline constexpr int kKernelMaxThreads = 0, kKernelShared = 1, kKernelLocal = 3, kKernelRegisters = 4;
 } // namespace attribute
 
@@ -122,7 +123,7 @@ std::unique_ptr<Device> openCpuDevice(bool sanitize);
 
 /// The functions that code compiled for the CPU device calls, by name.
 std::vector<std::pair<const char *, void *>> cpuDeviceFunctions();
-/// Set from a signal handler to stop a kernel on the CPU device.
-void interruptCpuDevice(bool interrupted);
+/// Stops a kernel on the CPU device, until the next `takeFault`. Safe in a signal handler.
+void interruptCpuDevice();
 
 } // namespace krn

@@ -11,8 +11,8 @@ inline constexpr unsigned kFaultWords = 24;
 /// Written by the first thread that fails, in memory that the host can read at once.
 struct FaultRecord {
   uint32_t isSet;
-  uint32_t site;   ///< Among the sites of the kernel that `launch` names.
-  uint32_t launch; ///< `KernelState::launch`.
+  uint32_t site;                        ///< Among the sites of the kernel that `launch` names.
+  uint32_t launch;                      ///< `KernelState::launch`.
   std::array<int32_t, 3> block, thread; ///< From 0.
   uint32_t unused;
   std::array<uint64_t, kFaultWords> words;
@@ -35,8 +35,18 @@ enum class AccessKind : uint8_t { Read, Write, AtomicRead, AtomicWrite, AtomicUp
 
 /// What the threads of a block or of a warp do together on the CPU device.
 enum class Meeting : uint8_t {
-  Barrier, BarrierCount, BarrierAnd, BarrierOr, WarpBarrier, Ballot, ShuffleIndex, ShuffleUp, ShuffleDown, ShuffleXor,
-  ActiveMask, Mma,
+  Barrier,
+  BarrierCount,
+  BarrierAnd,
+  BarrierOr,
+  WarpBarrier,
+  Ballot,
+  ShuffleIndex,
+  ShuffleUp,
+  ShuffleDown,
+  ShuffleXor,
+  ActiveMask,
+  Mma,
 };
 
 /// What a thread on the CPU device knows of its launch.

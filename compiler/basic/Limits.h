@@ -10,7 +10,7 @@ inline constexpr unsigned kMaxNesting = 2000;
 inline constexpr unsigned kMaxIncludeDepth = 100;
 inline constexpr unsigned kMaxMacroDepth = 200;
 /// Syntax nodes that the macros in one definition or statement may produce.
-inline constexpr size_t kMaxExpansionNodes = 1000000;
+inline constexpr size_t kMaxExpansionNodes = 200000;
 /// Times that one method may appear in a chain of calls, with different argument types each time.
 inline constexpr unsigned kMaxSpecializationDepth = 300;
 /// The same, where the types also grow.

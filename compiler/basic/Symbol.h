@@ -48,8 +48,13 @@ private:
 } // namespace krn
 
 /// The symbol for a string literal, interned once.
-#define KRN_SYMBOL(text) ([] { static const ::krn::Symbol kInterned(text); return kInterned; }())
+#define KRN_SYMBOL(text)                                                                                               \
+  ([] {                                                                                                                \
+    static const ::krn::Symbol kInterned(text);                                                                        \
+    return kInterned;                                                                                                  \
+  }())
 
-template <> struct std::hash<krn::Symbol> {
+template <>
+struct std::hash<krn::Symbol> {
   size_t operator()(krn::Symbol symbol) const { return symbol ? symbol.id() : 0; }
 };

@@ -20,7 +20,8 @@ Item Emitter::emitCall(const Instruction &instruction, const Step &step, const I
       }
     return condition;
   };
-  if (step.result.type() == core.boolean && llvm::all_of(step.cases, [](const CallCase &call) { return call.kind == Kind::Folded; })) {
+  if (step.result.type() == core.boolean &&
+      llvm::all_of(step.cases, [](const CallCase &call) { return call.kind == Kind::Folded; })) {
     llvm::Value *result = nullptr;
     for (const CallCase &call : step.cases)
       if (!step.result.isConstant() && call.result.constant().bits())
@@ -49,15 +50,17 @@ Item Emitter::emitCase(const Instruction &instruction, const CallCase &call, Ite
       operand = convert(operand, narrowed);
   // Formatting and I/O are large, and gain little from being compiled.
   constexpr size_t kSmall = 40;
-  bool staysInterpreted = call.kind == Kind::Invoke && !unit.device && call.callee->handlesText && call.callee->size > kSmall &&
-                          call.callee->code->module->isLibrary();
+  bool staysInterpreted = call.kind == Kind::Invoke && !unit.device && call.callee->handlesText &&
+                          call.callee->size > kSmall && call.callee->code->module->isLibrary();
   if (unit.device && call.kind != Kind::Native && call.kind != Kind::Invoke) {
     // The device check lets through only failures that depend on which member of a union is there.
-    faultWith("ErrorException", {constantItem(stringValue("no method matches " + callToString(typesOf(call.arguments))))});
+    faultWith("ErrorException",
+              {constantItem(stringValue("no method matches " + callToString(typesOf(call.arguments))))});
     return {};
   }
   if (staysInterpreted || (call.kind != Kind::Native && call.kind != Kind::Invoke))
-    return interpret(operands, call.result, call.kind == Kind::Runtime && infoOf(call.builtin).kind == BuiltinClass::Driver);
+    return interpret(operands, call.result,
+                     call.kind == Kind::Runtime && infoOf(call.builtin).kind == BuiltinClass::Driver);
   Items arguments;
   for (size_t index = 0; index + instruction.hasKeywords < operands.size(); ++index) {
     if (!instruction.operands[index].isSplat)
@@ -89,7 +92,9 @@ bool Emitter::shouldInline(const Specialization &callee) const {
   constexpr size_t kHostLimit = 120, kDeviceLimit = 20000;
   if (callee.isRecursive || callee.method->attributes.noInline)
     return false;
-  return callee.size <= (unit.device ? kDeviceLimit : callee.method->attributes.alwaysInline ? 10 * kHostLimit : kHostLimit);
+  return callee.size <= (unit.device                              ? kDeviceLimit
+                         : callee.method->attributes.alwaysInline ? 10 * kHostLimit
+                                                                  : kHostLimit);
 }
 
 Item Emitter::invoke(const Specialization &callee, Items arguments, const Item &keywords) {
@@ -99,7 +104,8 @@ Item Emitter::invoke(const Specialization &callee, Items arguments, const Item &
   Scalars scalars;
   if (unit.device) {
     if (callee.isRecursive)
-      whenTrue(builder.CreateICmpUGE(depth, builder.getInt32(kMaxDeviceDepth)), [&] { faultWith("StackOverflowError", {}); });
+      whenTrue(builder.CreateICmpUGE(depth, builder.getInt32(kMaxDeviceDepth)),
+               [&] { faultWith("StackOverflowError", {}); });
     scalars = {context, builder.CreateAdd(depth, builder.getInt32(1))};
     unit.callers.try_emplace(&callee, chainFromKernel());
   }
@@ -120,9 +126,11 @@ void Emitter::emitFunction(const Specialization &specialization, llvm::Function 
     depth = next++;
     outerChain = unit.callers[&specialization];
   } else if (specialization.isRecursive) {
-    llvm::Value *limit = builder.CreateLoad(builder.getPtrTy(), unit.module.getOrInsertGlobal("krn_stack_limit", builder.getPtrTy()));
+    llvm::Value *limit =
+        builder.CreateLoad(builder.getPtrTy(), unit.module.getOrInsertGlobal("krn_stack_limit", builder.getPtrTy()));
     llvm::Value *low = builder.CreateICmpULT(builder.CreateStackSave(), limit);
-    llvm::Value *flag = builder.CreateLoad(builder.getInt32Ty(), unit.module.getOrInsertGlobal("krn_interrupted", builder.getInt32Ty()), true);
+    llvm::Value *flag = builder.CreateLoad(
+        builder.getInt32Ty(), unit.module.getOrInsertGlobal("krn_interrupted", builder.getInt32Ty()), true);
     checkHealth(builder.CreateOr(low, builder.CreateIsNotNull(flag)));
     // As a loop, a runaway recursion would never overflow.
     function.addFnAttr("disable-tail-calls", "true");

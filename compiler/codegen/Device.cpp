@@ -32,10 +32,16 @@ void Emitter::fault(const Items &thrown) {
   Scalars words;
   for (const Item &item : thrown) {
     bool fits = words.size() + item.scalars.size() <= kFaultWords && item.type.isConcrete();
-    types.push_back(fits ? item.type : Abstract::of(stringValue("(a value of type " + toString(item.type.type()) + ")")));
+    types.push_back(fits ? item.type
+                         : Abstract::of(stringValue("(a value of type " + toString(item.type.type()) + ")")));
     if (fits)
-      for (llvm::Value *scalar : item.scalars)
-        words.push_back(builder.CreateZExt(asInteger(scalar), builder.getInt64Ty()));
+      for (auto [leaf, scalar] : llvm::zip(unit.leavesOf(item.type.type()), item.scalars)) {
+        bool isString = leaf.kind == Leaf::Kind::Object;
+        llvm::Value *bits = isString ? builder.CreateLoad(builder.getInt32Ty(),
+                                                          builder.CreateConstGEP1_32(builder.getInt32Ty(), scalar, -1))
+                                     : asInteger(scalar);
+        words.push_back(builder.CreateZExt(bits, builder.getInt64Ty()));
+      }
   }
   faults.push_back({builder.GetInsertBlock(), newSite(std::move(types)), std::move(words)});
   builder.ClearInsertionPoint();
@@ -73,7 +79,8 @@ void Emitter::finish() {
 
 void Emitter::noteAccess(AccessKind kind, llvm::Value *&address, const Type *element, const Item *written) {
   if (unit.device && unit.device->watchesAccesses() && storedSize(element) > 0)
-    address = unit.device->noteAccess(builder, context, newSite(), kind, address, storedSize(element), written ? spill(*written) : nullptr);
+    address = unit.device->noteAccess(builder, context, newSite(), kind, address, storedSize(element),
+                                      written ? spill(*written) : nullptr);
 }
 
 Item Emitter::emitAtomic(const CallCase &call, const Items &arguments) {
@@ -85,10 +92,13 @@ Item Emitter::emitAtomic(const CallCase &call, const Items &arguments) {
   llvm::Align alignment(element->layout().size);
   llvm::Type *bits = builder.getIntNTy(8 * alignment.value());
   llvm::Instruction *operation = nullptr;
-  noteAccess(call.builtin == Builtin::AtomicLoad ? AccessKind::AtomicRead : call.builtin == Builtin::AtomicStore ? AccessKind::AtomicWrite : AccessKind::AtomicUpdate,
+  noteAccess(call.builtin == Builtin::AtomicLoad    ? AccessKind::AtomicRead
+             : call.builtin == Builtin::AtomicStore ? AccessKind::AtomicWrite
+                                                    : AccessKind::AtomicUpdate,
              address, element);
   if (call.builtin == Builtin::AtomicStore) {
-    builder.CreateAlignedStore(builder.CreateZExt(asInteger(value), bits), address, alignment)->setAtomic(kRelaxed, scope);
+    builder.CreateAlignedStore(builder.CreateZExt(asInteger(value), bits), address, alignment)
+        ->setAtomic(kRelaxed, scope);
     return {call.result};
   }
   if (call.builtin == Builtin::AtomicLoad) {
@@ -96,15 +106,27 @@ Item Emitter::emitAtomic(const CallCase &call, const Items &arguments) {
     read->setAtomic(kRelaxed, scope);
     operation = read;
   } else if (call.builtin == Builtin::AtomicCas) {
-    llvm::Value *pair = builder.CreateAtomicCmpXchg(address, asInteger(scalarOf(arguments[1])), asInteger(value), alignment, kRelaxed, kRelaxed, scope);
+    llvm::Value *pair = builder.CreateAtomicCmpXchg(address, asInteger(scalarOf(arguments[1])), asInteger(value),
+                                                    alignment, kRelaxed, kRelaxed, scope);
     operation = llvm::cast<llvm::Instruction>(builder.CreateExtractValue(pair, 0));
   } else {
     using Rmw = llvm::AtomicRMWInst;
     auto op = llvm::StringSwitch<Rmw::BinOp>(arguments[0].type.constant().asSymbol().text())
-                  .Case("add", Rmw::Add).Case("sub", Rmw::Sub).Case("and", Rmw::And).Case("or", Rmw::Or).Case("xor", Rmw::Xor)
-                  .Case("min", Rmw::Min).Case("max", Rmw::Max).Case("umin", Rmw::UMin).Case("umax", Rmw::UMax)
-                  .Case("inc", Rmw::UIncWrap).Case("dec", Rmw::UDecWrap).Case("fadd", Rmw::FAdd).Default(Rmw::Xchg);
-    operation = builder.CreateAtomicRMW(op, address, op == Rmw::FAdd ? value : asInteger(value), alignment, kRelaxed, scope);
+                  .Case("add", Rmw::Add)
+                  .Case("sub", Rmw::Sub)
+                  .Case("and", Rmw::And)
+                  .Case("or", Rmw::Or)
+                  .Case("xor", Rmw::Xor)
+                  .Case("min", Rmw::Min)
+                  .Case("max", Rmw::Max)
+                  .Case("umin", Rmw::UMin)
+                  .Case("umax", Rmw::UMax)
+                  .Case("inc", Rmw::UIncWrap)
+                  .Case("dec", Rmw::UDecWrap)
+                  .Case("fadd", Rmw::FAdd)
+                  .Default(Rmw::Xchg);
+    operation =
+        builder.CreateAtomicRMW(op, address, op == Rmw::FAdd ? value : asInteger(value), alignment, kRelaxed, scope);
   }
   atomics.push_back(operation);
   llvm::Type *type = unit.leavesOf(element)[0].type;
@@ -114,10 +136,15 @@ Item Emitter::emitAtomic(const CallCase &call, const Items &arguments) {
 Item Emitter::emitDevice(const CallCase &call, const Items &arguments) {
   DeviceTarget &device = *unit.device;
   switch (call.builtin) {
-  case Builtin::Atomic: case Builtin::AtomicCas: case Builtin::AtomicLoad: case Builtin::AtomicStore: return emitAtomic(call, arguments);
+  case Builtin::Atomic:
+  case Builtin::AtomicCas:
+  case Builtin::AtomicLoad:
+  case Builtin::AtomicStore: return emitAtomic(call, arguments);
   case Builtin::LoadConstant: return emitAccess(call, arguments, {});
   case Builtin::StaticShared:
-    return {call.result, {device.staticShared(builder, context, storedSize(arguments[0].type.asType()) * arguments[1].type.constant().bits())}};
+    return {call.result,
+            {device.staticShared(builder, context,
+                                 storedSize(arguments[0].type.asType()) * arguments[1].type.constant().bits())}};
   case Builtin::LaunchChild: {
     Scalars shape = scalarsOf(arguments[2]), addresses{spill(arguments[0])};
     llvm::append_range(shape, scalarsOf(arguments[3]));
@@ -126,7 +153,8 @@ Item Emitter::emitDevice(const CallCase &call, const Items &arguments) {
     llvm::Value *key = device.emit(builder, context, {Builtin::RandomKey})[0];
     auto stir = [&](const DeviceCall &source) {
       llvm::Value *more = builder.CreateZExt(device.emit(builder, context, source)[0], builder.getInt64Ty());
-      key = builder.CreateAdd(builder.CreateMul(builder.CreateXor(key, more), builder.getInt64(0x9E3779B97F4A7C15)), builder.getInt64(1));
+      key = builder.CreateAdd(builder.CreateMul(builder.CreateXor(key, more), builder.getInt64(0x9E3779B97F4A7C15)),
+                              builder.getInt64(1));
     };
     stir({Builtin::RandomCounter});
     for (std::string_view name : {"tid_x", "tid_y", "tid_z", "ctaid_x", "ctaid_y", "ctaid_z"})
@@ -136,8 +164,9 @@ Item Emitter::emitDevice(const CallCase &call, const Items &arguments) {
       addresses.push_back(spill(fieldOf(arguments[1], index)));
     whenTrue(builder.CreateIsNotNull(device.launchChild(builder, context, *call.callee, addresses, shape)), [&] {
       auto text = [](const char *part) { return constantItem(stringValue(part)); };
-      faultWith("error", {text("cannot launch a child kernel with blocks="), arguments[2], text(", threads="), arguments[3], text(", shmem="), arguments[4],
-                          text(": the shape is impossible, or too many launches are pending")});
+      faultWith("error",
+                {text("cannot launch a child kernel with blocks="), arguments[2], text(", threads="), arguments[3],
+                 text(", shmem="), arguments[4], text(": the shape is impossible, or too many launches are pending")});
     });
     return {call.result};
   }
@@ -148,8 +177,6 @@ Item Emitter::emitDevice(const CallCase &call, const Items &arguments) {
     Value constant = argument.type.constant();
     if (constant.type() == core.symbol)
       lowered.selector = constant.asSymbol().text();
-    else if (constant.type() == core.string)
-      lowered.arguments.push_back(builder.CreateAddrSpaceCast(builder.CreateGlobalString(constant.asString(), "krn_text", device.addressSpace(1)), builder.getPtrTy()));
     else
       llvm::append_range(lowered.arguments, scalarsOf(argument));
   }

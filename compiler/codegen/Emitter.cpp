@@ -20,7 +20,8 @@ void Emitter::unreachable() {
 /// `action` may end its path, or fall through to rejoin.
 void Emitter::whenTrue(llvm::Value *condition, llvm::function_ref<void()> action, bool rare) {
   llvm::BasicBlock *then = newBlock(), *rest = newBlock();
-  builder.CreateCondBr(condition, then, rest, rare ? llvm::MDBuilder(builder.getContext()).createUnlikelyBranchWeights() : nullptr);
+  builder.CreateCondBr(condition, then, rest,
+                       rare ? llvm::MDBuilder(builder.getContext()).createUnlikelyBranchWeights() : nullptr);
   builder.SetInsertPoint(then);
   action();
   if (isLive())
@@ -94,7 +95,8 @@ Item Emitter::emitBody(const Specialization &specialization, std::vector<Item> s
   for (inner.block = first; inner.block < static_cast<BlockId>(code.blocks.size()); ++inner.block) {
     if (code.blocks.size() > 1 && !enterBlock(inner.block))
       continue;
-    for (auto [instruction, step] : llvm::zip(code.blocks[inner.block].instructions, specialization.blocks[inner.block].steps)) {
+    for (auto [instruction, step] :
+         llvm::zip(code.blocks[inner.block].instructions, specialization.blocks[inner.block].steps)) {
       inner.instruction = &instruction;
       if (isLive())
         emitInstruction(instruction, step);
@@ -181,14 +183,16 @@ void Emitter::flowTo(BlockId target) {
 
 void Emitter::pollAtBackEdge(BlockId head) {
   if (unit.pollsInterrupts && !unit.device) {
-    llvm::Value *flag = builder.CreateLoad(builder.getInt32Ty(), unit.module.getOrInsertGlobal("krn_interrupted", builder.getInt32Ty()), true);
+    llvm::Value *flag = builder.CreateLoad(
+        builder.getInt32Ty(), unit.module.getOrInsertGlobal("krn_interrupted", builder.getInt32Ty()), true);
     checkHealth(builder.CreateIsNotNull(flag));
   }
   if (llvm::Value *interrupted = unit.pollsInterrupts && unit.device ? unit.device->pollInterrupt(builder) : nullptr)
     whenTrue(interrupted, [&] { abandon(); });
   // A `while` loop that looks at what an atomic gave may be waiting for a thread that has faulted.
-  bool waits = frame->instruction->op == Op::Jump &&
-               llvm::any_of(llvm::drop_begin(atomics, frame->atomicsAtHead[head]), [](llvm::Instruction *each) { return !each->use_empty(); });
+  bool waits =
+      frame->instruction->op == Op::Jump && llvm::any_of(llvm::drop_begin(atomics, frame->atomicsAtHead[head]),
+                                                         [](llvm::Instruction *each) { return !each->use_empty(); });
   if (waits)
     whenTrue(unit.device->poll(builder, context), [&] { abandon(); });
 }
@@ -208,10 +212,13 @@ void Emitter::emitInstruction(const Instruction &instruction, const Step &step) 
   case Op::Reset: break;
   case Op::CheckDefined:
     if (operands[0].type != Abstract::of(boolValue(true)))
-      whenTrue(builder.CreateNot(scalarOf(operands[0])), [&] { unit.device ? faultWith("UndefVarError", {operands[1]}) : void(interpret(operands, {})); });
+      whenTrue(builder.CreateNot(scalarOf(operands[0])),
+               [&] { unit.device ? faultWith("UndefVarError", {operands[1]}) : void(interpret(operands, {})); });
     break;
   case Op::BoundsCheck: result = {step.result}; break;
-  case Op::Caught: case Op::Define: case Op::Error: result = interpret(operands, step.result); break;
+  case Op::Caught:
+  case Op::Define:
+  case Op::Error: result = interpret(operands, step.result); break;
   case Op::Jump: return flowTo(instruction.targets[0]);
   case Op::Branch: return emitBranch(instruction, operands[0]);
   case Op::Return:
@@ -237,9 +244,11 @@ void Emitter::emitBranch(const Instruction &instruction, const Item &condition) 
     return flowTo(instruction.targets[!condition.type.constant().bits()]);
   if (condition.type.type() != core.boolean) {
     whenTrue(builder.CreateNot(holds(condition, core.boolean)), [&] {
-      unit.device ? faultWith("ErrorException", {constantItem(stringValue("a condition is not a Bool"))}) : void(interpret({condition}, {}));
+      unit.device ? faultWith("ErrorException", {constantItem(stringValue("a condition is not a Bool"))})
+                  : void(interpret({condition}, {}));
     });
-    if (condition.type.isConcrete() || (condition.type.isUnion() && !llvm::is_contained(condition.type.type()->parameters, core.boolean)))
+    if (condition.type.isConcrete() ||
+        (condition.type.isUnion() && !llvm::is_contained(condition.type.type()->parameters, core.boolean)))
       return unreachable();
   }
   std::array<llvm::BasicBlock *, 2> arms{newBlock(), newBlock()};
@@ -250,7 +259,8 @@ void Emitter::emitBranch(const Instruction &instruction, const Item &condition) 
   }
 }
 
-/// The places of the calls that are under way in this function; with `toHandler`, only those that an exception would leave.
+/// The places of the calls that are under way in this function; with `toHandler`, only those that an exception would
+/// leave.
 CallChain Emitter::chain(bool toHandler) const {
   CallChain result;
   for (const Frame *each = frame; each; each = each->parent) {

@@ -32,7 +32,8 @@ public:
 
   // Items.cpp
   Item load(const Type *stored, llvm::Value *address, unsigned alignment, llvm::MDNode *aliasing = nullptr);
-  void store(const Item &item, const Type *stored, llvm::Value *address, unsigned alignment, llvm::MDNode *aliasing = nullptr);
+  void store(const Item &item, const Type *stored, llvm::Value *address, unsigned alignment,
+             llvm::MDNode *aliasing = nullptr);
   Item convert(Item item, Abstract target);
   Item owned(Item item);
   std::vector<Item> entrySlots(const Specialization &callee, Items arguments, const Item &keywords);
@@ -123,7 +124,8 @@ private:
   Item emitGetField(const CallCase &call, const Items &arguments, const Items &operands);
   Item selectField(const Item &tuple, llvm::Value *index, Abstract result);
   Item emitIdentical(const Item &left, const Item &right);
-  void overwrite(const Item &value, const Type *stored, llvm::Value *address, unsigned alignment, llvm::MDNode *aliasing);
+  void overwrite(const Item &value, const Type *stored, llvm::Value *address, unsigned alignment,
+                 llvm::MDNode *aliasing);
   Item emitAccess(const CallCase &call, const Items &arguments, const Items &operands);
 
   // Arithmetic.cpp

@@ -12,16 +12,20 @@ llvm::Value *Emitter::tableWord(uint64_t word) {
   if (added)
     unit.table.words.push_back(word);
   constexpr uint64_t kAnyLength = 1 << 24;
-  auto *table = llvm::cast<llvm::GlobalVariable>(unit.module.getOrInsertGlobal("krn.table", llvm::ArrayType::get(builder.getInt64Ty(), kAnyLength)));
+  auto *table = llvm::cast<llvm::GlobalVariable>(
+      unit.module.getOrInsertGlobal("krn.table", llvm::ArrayType::get(builder.getInt64Ty(), kAnyLength)));
   table->setConstant(true);
-  return builder.CreateLoad(builder.getInt64Ty(), builder.CreateConstInBoundsGEP1_64(builder.getInt64Ty(), table, position->second));
+  return builder.CreateLoad(builder.getInt64Ty(),
+                            builder.CreateConstInBoundsGEP1_64(builder.getInt64Ty(), table, position->second));
 }
 
 llvm::Value *Emitter::tableAddress(const void *address) {
   return builder.CreateIntToPtr(tableWord(reinterpret_cast<uint64_t>(address)), builder.getPtrTy());
 }
 
-llvm::Value *Emitter::tagOf(const Type *type) { return tableWord(reinterpret_cast<uint64_t>(type) | !type->layout().fitsInValue); }
+llvm::Value *Emitter::tagOf(const Type *type) {
+  return tableWord(reinterpret_cast<uint64_t>(type) | !type->layout().fitsInValue);
+}
 
 /// Fields, elements and globals never overlap, which lets an array's size and address stay in registers over a loop.
 llvm::MDNode *Emitter::aliasing(llvm::StringRef kind) {
@@ -52,10 +56,14 @@ Scalars Emitter::objectsIn(const Item &item) {
 void Emitter::count(llvm::ArrayRef<llvm::Value *> objects, bool up) {
   for (llvm::Value *object : objects)
     if (!llvm::isa<llvm::ConstantPointerNull>(object))
-      whenTrue(builder.CreateIsNotNull(object), [&] {
-        // Loads may move across a retain, but not across a release, which can free what they read.
-        unit.call(builder, up ? "krn_retain" : "krn_release", builder.getVoidTy(), {object})->setMetadata(llvm::LLVMContext::MD_tbaa, up ? aliasing("count") : nullptr);
-      }, false);
+      whenTrue(
+          builder.CreateIsNotNull(object),
+          [&] {
+            // Loads may move across a retain, but not across a release, which can free what they read.
+            unit.call(builder, up ? "krn_retain" : "krn_release", builder.getVoidTy(), {object})
+                ->setMetadata(llvm::LLVMContext::MD_tbaa, up ? aliasing("count") : nullptr);
+          },
+          false);
 }
 
 Item Emitter::owned(Item item) {
@@ -83,7 +91,8 @@ void Emitter::define(Register target, Item item) {
     count(objects, true);
   // A temporary's register has been released at the last use of the one before.
   bool isTemporary = target >= frame->specialization.code->slotCount();
-  if (!isTemporary || frame->values[target].hold != Hold::Caller || (!objects.empty() && frame->specialization.code->blocks[frame->block].handler != kNoBlock))
+  if (!isTemporary || frame->values[target].hold != Hold::Caller ||
+      (!objects.empty() && frame->specialization.code->blocks[frame->block].handler != kNoBlock))
     dropRoots(target);
   if (!objects.empty())
     frame->roots.resize(frame->values.size());
@@ -91,7 +100,8 @@ void Emitter::define(Register target, Item item) {
     std::vector<llvm::AllocaInst *> &roots = frame->roots[target];
     if (index == roots.size()) {
       roots.push_back(stackSlot(builder, builder.getPtrTy()));
-      Builder(roots.back()->getParent(), std::next(roots.back()->getIterator())).CreateStore(llvm::ConstantPointerNull::get(builder.getPtrTy()), roots.back());
+      Builder(roots.back()->getParent(), std::next(roots.back()->getIterator()))
+          .CreateStore(llvm::ConstantPointerNull::get(builder.getPtrTy()), roots.back());
     }
     builder.CreateStore(object, roots[index]);
   }
@@ -99,8 +109,8 @@ void Emitter::define(Register target, Item item) {
   frame->values[target] = std::move(item);
 }
 
-/// The item as an `Any`. It borrows from the item, unless a copy had to go on the heap. With `onStack` the copy is in this
-/// frame instead, for a callee that will not keep it.
+/// The item as an `Any`. It borrows from the item, unless a copy had to go on the heap. With `onStack` the copy is in
+/// this frame instead, for a callee that will not keep it.
 Item Emitter::box(const Item &item, bool onStack) {
   if (item.type.isAny())
     return {item.type, item.scalars, std::min(item.hold, Hold::Register)};
@@ -108,11 +118,14 @@ Item Emitter::box(const Item &item, bool onStack) {
   if (item.type.isUnion()) {
     std::vector<Arrival> arrivals;
     for (const Type *member : type->parameters)
-      whenTrue(holds(item, member), [&] {
-        Item boxed = box(memberOf(item, member));
-        arrivals.push_back({builder.GetInsertBlock(), {boxed}});
-        builder.ClearInsertionPoint();
-      }, false);
+      whenTrue(
+          holds(item, member),
+          [&] {
+            Item boxed = box(memberOf(item, member));
+            arrivals.push_back({builder.GetInsertBlock(), {boxed}});
+            builder.ClearInsertionPoint();
+          },
+          false);
     unreachable();
     return mergeResults(arrivals, Abstract::any(), [] {});
   }
@@ -129,7 +142,8 @@ Item Emitter::box(const Item &item, bool onStack) {
                                                  : builder.CreateLoad(builder.getInt64Ty(), spill(item)));
   } else if (onStack) {
     constexpr uint64_t kNeverFreed = uint64_t{1} << 40;
-    llvm::Value *object = stackSlot(builder, llvm::ArrayType::get(builder.getInt8Ty(), sizeof(Object) + type->layout().size));
+    llvm::Value *object =
+        stackSlot(builder, llvm::ArrayType::get(builder.getInt8Ty(), sizeof(Object) + type->layout().size));
     builder.CreateStore(builder.getInt64(kNeverFreed), object);
     builder.CreateStore(tableAddress(type), builder.CreateConstGEP1_64(builder.getInt64Ty(), object, 1));
     store(item, type, builder.CreateConstGEP1_64(builder.getInt8Ty(), object, sizeof(Object)), 8);
@@ -175,7 +189,8 @@ void Emitter::throwFromHere() {
   if (unit.device)
     return abandon();
   if (frame)
-    unit.call(builder, "krn_trace", builder.getVoidTy(), {tableAddress(&unit.table.chains.emplace_back(chain(true)))})->addFnAttr(llvm::Attribute::Cold);
+    unit.call(builder, "krn_trace", builder.getVoidTy(), {tableAddress(&unit.table.chains.emplace_back(chain(true)))})
+        ->addFnAttr(llvm::Attribute::Cold);
   unwind();
 }
 
@@ -190,7 +205,9 @@ Item Emitter::interpret(const Items &operands, Abstract result, bool borrowsOnly
     boxes.push_back(operand.type.isBottom() ? convert(operand, Abstract::any()) : box(operand, borrowsOnly));
     store(boxes.back(), core.any, builder.CreateConstGEP1_64(builder.getInt64Ty(), values, 2 * (index + 1)), 8);
   }
-  llvm::CallInst *call = unit.call(builder, "krn_step", builder.getVoidTy(), {values, tableAddress(frame->specialization.code), tableAddress(frame->instruction)});
+  llvm::CallInst *call =
+      unit.call(builder, "krn_step", builder.getVoidTy(),
+                {values, tableAddress(frame->specialization.code), tableAddress(frame->instruction)});
   for (const Item &each : boxes)
     if (each.hold == Hold::Self)
       count(objectsIn(each), false);
@@ -201,14 +218,16 @@ Item Emitter::interpret(const Items &operands, Abstract result, bool borrowsOnly
   }
   Item value = load(core.any, values, 8);
   whenTrue(builder.CreateIsNull(value.scalars[0]), [&] { throwFromHere(); });
-  bool mayBeOnHeap = result.isAny() || llvm::any_of(membersOf(result.type()), [](const Type *each) { return !each->layout().fitsInValue; });
+  bool mayBeOnHeap = result.isAny() || llvm::any_of(membersOf(result.type()),
+                                                    [](const Type *each) { return !each->layout().fitsInValue; });
   value.hold = mayBeOnHeap ? Hold::Self : Hold::Caller;
   return convert(value, result);
 }
 
 void Emitter::checkHealth(llvm::Value *condition) {
   whenTrue(condition, [&] {
-    whenTrue(builder.CreateIsNull(unit.call(builder, "krn_check_health", builder.getInt8Ty(), {})), [&] { throwFromHere(); });
+    whenTrue(builder.CreateIsNull(unit.call(builder, "krn_check_health", builder.getInt8Ty(), {})),
+             [&] { throwFromHere(); });
   });
 }
 
@@ -221,7 +240,8 @@ Item Emitter::emitGetGlobal(const Instruction &instruction, const Step &step) {
   Item value = load(core.any, tableAddress(&target->value), 8, aliasing("global"));
   if (step.isGuarded)
     whenTrue(builder.CreateNot(holds(value, step.result.type())), [&] {
-      leaveLoop(frame->block, &instruction - frame->specialization.code->blocks[frame->block].instructions.data(), false);
+      leaveLoop(frame->block, &instruction - frame->specialization.code->blocks[frame->block].instructions.data(),
+                false);
     });
   return convert(value, step.result);
 }
@@ -229,13 +249,15 @@ Item Emitter::emitGetGlobal(const Instruction &instruction, const Step &step) {
 void Emitter::emitSetGlobal(const Instruction &instruction, const Items &operands) {
   const Binding &binding = *instruction.binding;
   const Type *type = operands[0].type.type();
-  if (operands.size() > 1 || binding.isConstant || instruction.definesConstant || !type->isConcrete || !type->layout().fitsInValue) {
+  if (operands.size() > 1 || binding.isConstant || instruction.definesConstant || !type->isConcrete ||
+      !type->layout().fitsInValue) {
     interpret(operands, Abstract(core.nothing));
     return;
   }
   // Small plain data over a value of the same type needs no conversion, and no counting.
   llvm::Value *address = tableAddress(&binding.value);
-  whenTrue(builder.CreateNot(holds(load(core.any, address, 8, aliasing("global")), type)), [&] { interpret(operands, Abstract(core.nothing)); });
+  whenTrue(builder.CreateNot(holds(load(core.any, address, 8, aliasing("global")), type)),
+           [&] { interpret(operands, Abstract(core.nothing)); });
   if (!binding.declaredType || binding.declaredType == type)
     return store(box(operands[0]), core.any, address, 8, aliasing("global"));
   interpret(operands, Abstract(core.nothing));
@@ -249,14 +271,18 @@ void Emitter::leaveLoop(BlockId block, size_t index, bool threw) {
     const Item &item = frame->values[each];
     bool midway = !threw && frame->specialization.contains(block);
     bool needed = each >= code.slotCount() ? midway
-                                           : code.flow().assignedInLoop[frame->specialization.loopHead][each] && (midway || code.flow().liveIn[resumed][each]);
+                                           : code.flow().assignedInLoop[frame->specialization.loopHead][each] &&
+                                                 (midway || code.flow().liveIn[resumed][each]);
     if (!needed || item.type.isBottom())
       continue;
     Scalars value = owned(box(item)).scalars;
     // The interpreter's old value may be all that keeps another register's alive, so it is released only in the end.
-    unit.call(builder, "krn_hand_back", builder.getVoidTy(), {builder.CreateConstGEP1_64(builder.getInt8Ty(), registers, each * sizeof(Value)), value[0], value[1]});
+    unit.call(builder, "krn_hand_back", builder.getVoidTy(),
+              {builder.CreateConstGEP1_64(builder.getInt8Ty(), registers, each * sizeof(Value)), value[0], value[1]});
   }
-  frame->returns.push_back({builder.GetInsertBlock(), {constantItem(uintValue(uint64_t{threw} << 63 | static_cast<uint64_t>(block) << 32 | index))}});
+  frame->returns.push_back(
+      {builder.GetInsertBlock(),
+       {constantItem(uintValue(uint64_t{threw} << 63 | static_cast<uint64_t>(block) << 32 | index))}});
   builder.ClearInsertionPoint();
 }
 

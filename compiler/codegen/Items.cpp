@@ -42,7 +42,14 @@ Scalars Emitter::scalarsOf(const Item &item) {
     std::memcpy(&word, bytes + leaf.offset, sizeof word);
     if (unit.device && leaf.kind == Leaf::Kind::Object && word) {
       unit.sites.strings.push_back(Value::load(core.string, &word));
-      word = unit.sites.strings.size();
+      auto number = static_cast<uint32_t>(unit.sites.strings.size() - 1);
+      std::string text = std::string(reinterpret_cast<const char *>(&number), sizeof number) +
+                         std::string(unit.sites.strings.back().asString());
+      llvm::GlobalVariable *global = builder.CreateGlobalString(text, "krn_text", unit.target.addressSpace(1));
+      global->setAlignment(llvm::Align(sizeof number));
+      scalars.push_back(builder.CreateConstGEP1_64(builder.getInt8Ty(), builder.CreateAddrSpaceCast(global, leaf.type),
+                                                   sizeof number));
+      continue;
     }
     scalars.push_back(fromInteger(unit.device ? builder.getInt64(word) : tableWord(word), leaf.type));
   }
@@ -60,7 +67,7 @@ Item Emitter::fieldOf(const Item &object, size_t index) {
     first += unit.leavesOf(layout.fields[earlier].stored).size();
   Scalars all = scalarsOf(object);
   const Type *stored = layout.fields[index].stored;
-  Scalars own(llvm::ArrayRef(all).slice(first, unit.leavesOf(stored).size()));
+  Scalars own(all.begin() + first, all.begin() + first + unit.leavesOf(stored).size());
   return convert({Abstract(stored), std::move(own), std::min(object.hold, Hold::Register)}, type);
 }
 
@@ -117,7 +124,8 @@ Item Emitter::convert(Item item, Abstract target) {
   }
   auto zeros = [&](const Type *type, Scalars &out) {
     for (const Leaf &leaf : unit.leavesOf(type))
-      out.push_back(leaf.kind == Leaf::Kind::Bits ? llvm::UndefValue::get(leaf.type) : llvm::Constant::getNullValue(leaf.type));
+      out.push_back(leaf.kind == Leaf::Kind::Bits ? llvm::UndefValue::get(leaf.type)
+                                                  : llvm::Constant::getNullValue(leaf.type));
   };
   const Type *from = item.type.type();
   Item result{target, {}, item.hold};
@@ -156,8 +164,10 @@ Item Emitter::load(const Type *stored, llvm::Value *address, unsigned alignment,
   Item item{Abstract(stored), {}, Hold::Register};
   for (const Leaf &leaf : unit.leavesOf(stored)) {
     bool isBool = leaf.type->isIntegerTy(1);
-    llvm::Value *place = leaf.offset ? builder.CreateConstInBoundsGEP1_64(builder.getInt8Ty(), address, leaf.offset) : address;
-    llvm::LoadInst *scalar = builder.CreateAlignedLoad(isBool ? builder.getInt8Ty() : leaf.type, place, llvm::commonAlignment(llvm::Align(alignment), leaf.offset));
+    llvm::Value *place =
+        leaf.offset ? builder.CreateConstInBoundsGEP1_64(builder.getInt8Ty(), address, leaf.offset) : address;
+    llvm::LoadInst *scalar = builder.CreateAlignedLoad(isBool ? builder.getInt8Ty() : leaf.type, place,
+                                                       llvm::commonAlignment(llvm::Align(alignment), leaf.offset));
     scalar->setMetadata(llvm::LLVMContext::MD_tbaa, tag);
     item.scalars.push_back(isBool ? builder.CreateTrunc(scalar, leaf.type) : scalar);
   }
@@ -167,9 +177,11 @@ Item Emitter::load(const Type *stored, llvm::Value *address, unsigned alignment,
 /// Counts no references.
 void Emitter::store(const Item &item, const Type *stored, llvm::Value *address, unsigned alignment, llvm::MDNode *tag) {
   for (auto [leaf, scalar] : llvm::zip(unit.leavesOf(stored), scalarsOf(item))) {
-    llvm::Value *place = leaf.offset ? builder.CreateConstInBoundsGEP1_64(builder.getInt8Ty(), address, leaf.offset) : address;
-    builder.CreateAlignedStore(leaf.type->isIntegerTy(1) ? builder.CreateZExt(scalar, builder.getInt8Ty()) : scalar, place,
-                               llvm::commonAlignment(llvm::Align(alignment), leaf.offset))
+    llvm::Value *place =
+        leaf.offset ? builder.CreateConstInBoundsGEP1_64(builder.getInt8Ty(), address, leaf.offset) : address;
+    builder
+        .CreateAlignedStore(leaf.type->isIntegerTy(1) ? builder.CreateZExt(scalar, builder.getInt8Ty()) : scalar, place,
+                            llvm::commonAlignment(llvm::Align(alignment), leaf.offset))
         ->setMetadata(llvm::LLVMContext::MD_tbaa, tag);
   }
 }

@@ -1,6 +1,8 @@
 // The builtins on objects and memory.
 #include "codegen/Emitter.h"
 
+#include <llvm/IR/InlineAsm.h>
+
 namespace krn {
 
 using Hold = Item::Hold;
@@ -13,8 +15,11 @@ Item Emitter::emitObject(const CallCase &call, const Items &arguments, const Ite
   case Builtin::Isa: return {call.result, {holds(arguments[0], arguments[1].type.asType())}};
   case Builtin::Identical: return emitIdentical(arguments[0], arguments[1]);
   case Builtin::Tuple: return build(call.result, arguments);
-  case Builtin::NamedTuple: case Builtin::NewClosure: case Builtin::New: return emitNew(call.result, llvm::ArrayRef(arguments).drop_front());
-  case Builtin::Fields: return {call.result, call.result.isConstant() ? Scalars() : scalarsOf(arguments[0]), arguments[0].hold};
+  case Builtin::NamedTuple:
+  case Builtin::NewClosure:
+  case Builtin::New: return emitNew(call.result, llvm::ArrayRef(arguments).drop_front());
+  case Builtin::Fields:
+    return {call.result, call.result.isConstant() ? Scalars() : scalarsOf(arguments[0]), arguments[0].hold};
   case Builtin::OtherKeywords: {
     Items fields;
     for (Symbol name : call.result.type()->layout().names)
@@ -25,8 +30,16 @@ Item Emitter::emitObject(const CallCase &call, const Items &arguments, const Ite
   case Builtin::SetField: {
     const Type *type = arguments[0].type.type();
     const Layout::Field &field = type->layout().fields[fieldIndex(type, arguments[1].type.constant()).value_or(0)];
-    overwrite(arguments[2], field.stored, fieldsOf(arguments[0], field.offset), storedAlignment(field.stored), aliasing("field"));
+    overwrite(arguments[2], field.stored, fieldsOf(arguments[0], field.offset), storedAlignment(field.stored),
+              aliasing("field"));
     return arguments[2];
+  }
+  case Builtin::Opaque: {
+    llvm::Value *copy = spill(arguments[0]);
+    builder.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(builder.getVoidTy(), {builder.getPtrTy()}, false),
+                                            "", "r,~{memory}", true),
+                       {copy});
+    return call.result.isConstant() ? Item{call.result} : load(call.result.type(), copy, 8);
   }
   case Builtin::TypeAssert: return arguments[0];
   case Builtin::IfElse: {
@@ -40,8 +53,10 @@ Item Emitter::emitObject(const CallCase &call, const Items &arguments, const Ite
   }
   case Builtin::Throw: faultWith("identity", arguments); return {};
   case Builtin::ThrowCall: fault(arguments); return {};
-  case Builtin::MemoryLength: return load(core.int64, fieldsOf(arguments[0], offsetof(MemoryFields, length)), 8, aliasing("field"));
-  case Builtin::MemoryPointer: return load(call.result.type(), fieldsOf(arguments[0], offsetof(MemoryFields, elements)), 8, aliasing("field"));
+  case Builtin::MemoryLength:
+    return load(core.int64, fieldsOf(arguments[0], offsetof(MemoryFields, length)), 8, aliasing("field"));
+  case Builtin::MemoryPointer:
+    return load(call.result.type(), fieldsOf(arguments[0], offsetof(MemoryFields, elements)), 8, aliasing("field"));
   default: return emitAccess(call, arguments, operands);
   }
 }
@@ -54,13 +69,15 @@ Item Emitter::emitNew(Abstract type, llvm::ArrayRef<Item> fields) {
   object->addRetAttr(llvm::Attribute::NonNull);
   for (auto [field, slot] : llvm::zip(fields, type.type()->layout().fields)) {
     Item value = convert(field, Abstract(slot.stored));
-    store(owned(value), slot.stored, builder.CreateConstInBoundsGEP1_64(builder.getInt8Ty(), object, sizeof(Object) + slot.offset),
+    store(owned(value), slot.stored,
+          builder.CreateConstInBoundsGEP1_64(builder.getInt8Ty(), object, sizeof(Object) + slot.offset),
           storedAlignment(slot.stored), aliasing("field"));
   }
   return {type, {object}, Hold::Self};
 }
 
-void Emitter::overwrite(const Item &value, const Type *stored, llvm::Value *address, unsigned alignment, llvm::MDNode *tag) {
+void Emitter::overwrite(const Item &value, const Type *stored, llvm::Value *address, unsigned alignment,
+                        llvm::MDNode *tag) {
   Item fresh = owned(convert(value, Abstract(stored)));
   Scalars old = stored->isBits() ? Scalars() : objectsIn(load(stored, address, alignment, tag));
   store(fresh, stored, address, alignment, tag);
@@ -71,7 +88,8 @@ Item Emitter::emitGetField(const CallCase &call, const Items &arguments, const I
   const Item &object = arguments[0], &key = arguments[1];
   const Type *type = object.type.type();
   if (!key.type.isConstant()) {
-    llvm::Value *index = builder.CreateSub(builder.CreateSExt(key.scalars[0], builder.getInt64Ty()), builder.getInt64(1));
+    llvm::Value *index =
+        builder.CreateSub(builder.CreateSExt(key.scalars[0], builder.getInt64Ty()), builder.getInt64(1));
     if (!frame->specialization.skipsChecks(*frame->instruction) || call.result.isBottom())
       whenTrue(builder.CreateICmpUGE(index, builder.getInt64(type->layout().fields.size())),
                [&] { unit.device ? faultWith("BoundsError", {object, key}) : void(interpret(operands, {})); });
@@ -83,10 +101,13 @@ Item Emitter::emitGetField(const CallCase &call, const Items &arguments, const I
   const Layout::Field &field = type->layout().fields[index];
   llvm::Value *address = scalarOf(object);
   // Knowing that the load cannot fail lets LLVM hoist it out of a loop.
-  if (auto *cast = llvm::dyn_cast<llvm::IntToPtrInst>(address); cast && object.hold == Hold::Caller && cast->getParent()->isEntryBlock())
+  if (auto *cast = llvm::dyn_cast<llvm::IntToPtrInst>(address);
+      cast && object.hold == Hold::Caller && cast->getParent()->isEntryBlock())
     cast->setMetadata(llvm::LLVMContext::MD_dereferenceable,
-                      llvm::MDNode::get(builder.getContext(), llvm::ConstantAsMetadata::get(builder.getInt64(sizeof(Object) + type->layout().size))));
-  return load(field.stored, builder.CreateConstInBoundsGEP1_64(builder.getInt8Ty(), address, sizeof(Object) + field.offset),
+                      llvm::MDNode::get(builder.getContext(), llvm::ConstantAsMetadata::get(builder.getInt64(
+                                                                  sizeof(Object) + type->layout().size))));
+  return load(field.stored,
+              builder.CreateConstInBoundsGEP1_64(builder.getInt8Ty(), address, sizeof(Object) + field.offset),
               storedAlignment(field.stored), aliasing("field"));
 }
 
@@ -99,9 +120,11 @@ Item Emitter::selectField(const Item &tuple, llvm::Value *index, Abstract result
     llvm::Value *start = nullptr;
     if (tuple.type.isConstant() && type->isBits()) {
       Value value = tuple.type.constant();
-      auto *bytes = llvm::ConstantDataArray::getString(builder.getContext(), {value.data(), type->layout().size}, false);
-      auto *table = new llvm::GlobalVariable(unit.module, bytes->getType(), true, llvm::GlobalValue::PrivateLinkage, bytes, "krn_constant",
-                                             nullptr, llvm::GlobalValue::NotThreadLocal, unit.target.addressSpace(1));
+      auto *bytes =
+          llvm::ConstantDataArray::getString(builder.getContext(), {value.data(), type->layout().size}, false);
+      auto *table = new llvm::GlobalVariable(unit.module, bytes->getType(), true, llvm::GlobalValue::PrivateLinkage,
+                                             bytes, "krn_constant", nullptr, llvm::GlobalValue::NotThreadLocal,
+                                             unit.target.addressSpace(1));
       table->setAlignment(llvm::Align(8));
       table->setUnnamedAddr(llvm::GlobalValue::UnnamedAddr::Global);
       start = table;
@@ -129,7 +152,8 @@ Item Emitter::emitIdentical(const Item &left, const Item &right) {
     return {boolean, {left.type.isAny() ? holds(left, right.type.type()) : holds(right, left.type.type())}};
   llvm::Value *same = nullptr;
   for (auto [a, b] : llvm::zip(scalarsOf(left), scalarsOf(right))) {
-    llvm::Value *equal = a->getType()->isPointerTy() ? builder.CreateICmpEQ(a, b) : builder.CreateICmpEQ(asInteger(a), asInteger(b));
+    llvm::Value *equal =
+        a->getType()->isPointerTy() ? builder.CreateICmpEQ(a, b) : builder.CreateICmpEQ(asInteger(a), asInteger(b));
     same = same ? builder.CreateAnd(same, equal) : equal;
   }
   return {boolean, {same}};
@@ -139,9 +163,11 @@ Item Emitter::emitIdentical(const Item &left, const Item &right) {
 Item Emitter::emitAccess(const CallCase &call, const Items &arguments, const Items &operands) {
   bool stores = call.builtin == Builtin::Store;
   const Type *stored = storedType(arguments[0].type.type()->parameters[0]);
-  llvm::Value *address = builder.CreateInBoundsGEP(llvm::ArrayType::get(builder.getInt8Ty(), storedSize(stored)), scalarOf(arguments[0]), scalarOf(arguments[1 + stores]));
+  llvm::Value *address = builder.CreateInBoundsGEP(llvm::ArrayType::get(builder.getInt8Ty(), storedSize(stored)),
+                                                   scalarOf(arguments[0]), scalarOf(arguments[1 + stores]));
   unsigned alignment = storedAlignment(stored);
-  if (Abstract promise = arguments.back().type; arguments.size() == 3U + stores && promise.isConstant() && llvm::isPowerOf2_64(promise.constant().bits()))
+  if (Abstract promise = arguments.back().type;
+      arguments.size() == 3U + stores && promise.isConstant() && llvm::isPowerOf2_64(promise.constant().bits()))
     alignment = promise.constant().bits();
   noteAccess(stores ? AccessKind::Write : AccessKind::Read, address, stored, stores ? &arguments[1] : nullptr);
   if (stores) {

@@ -15,14 +15,14 @@ using CallChain = std::vector<SourceFrame>;
 /// A place in device code that the host may have to report.
 struct Site {
   CallChain chain;
-  /// For a fault: a function and the arguments that make its exception. The scalars of those that are not constant are in
-  /// the fault record, one to a word.
+  /// For a fault: a function and the arguments that make its exception. The scalars of those that are not constant are
+  /// in the fault record, one to a word.
   Abstracts thrown;
 };
 
 struct SiteTable {
   std::vector<Site> sites;
-  std::vector<Value> strings; ///< On the device, a string is its position here, from 1.
+  std::vector<Value> strings; ///< On the device, a string points to its text, behind its 32-bit position here.
 };
 
 /// Host code holds no address. It reads them from the array `krn.table`, which the linker binds to these words.

@@ -34,8 +34,9 @@ llvm::Value *Target::math(Builder &builder, std::string_view name, llvm::ArrayRe
     return name == "sqrt" ? root : builder.CreateFDiv(llvm::ConstantFP::get(type, 1), root);
   }
   auto *signature = llvm::FunctionType::get(type, llvm::SmallVector<llvm::Type *>(arguments.size(), type), false);
-  llvm::CallInst *call = builder.CreateCall(
-      builder.GetInsertBlock()->getModule()->getOrInsertFunction(std::string(name) + (type->isFloatTy() ? "f" : ""), signature), arguments);
+  llvm::CallInst *call = builder.CreateCall(builder.GetInsertBlock()->getModule()->getOrInsertFunction(
+                                                std::string(name) + (type->isFloatTy() ? "f" : ""), signature),
+                                            arguments);
   // As a builtin, LLVM would rewrite it, and the result would differ from the interpreter's.
   call->addFnAttr(llvm::Attribute::NoBuiltin);
   call->addFnAttr(llvm::Attribute::WillReturn);
@@ -44,7 +45,8 @@ llvm::Value *Target::math(Builder &builder, std::string_view name, llvm::ArrayRe
   return call;
 }
 
-Unit::Unit(llvm::Module &module, Target &target, DeviceTarget *device) : module(module), target(target), device(device) {}
+Unit::Unit(llvm::Module &module, Target &target, DeviceTarget *device)
+    : module(module), target(target), device(device) {}
 
 llvm::FunctionCallee Unit::declare(llvm::StringRef name, llvm::Type *result, llvm::ArrayRef<llvm::Value *> arguments) {
   llvm::SmallVector<llvm::Type *> types(llvm::map_range(arguments, [](llvm::Value *each) { return each->getType(); }));
@@ -84,8 +86,8 @@ const std::vector<Leaf> &Unit::leavesOf(const Type *type) {
   return leaves[type] = std::move(result);
 }
 
-/// A function takes the scalars of its slots that are not constant, after the context and the depth on the device. It gives
-/// whether it succeeded, and then the scalars of its result.
+/// A function takes the scalars of its slots that are not constant, after the context and the depth on the device. It
+/// gives whether it succeeded, and then the scalars of its result.
 llvm::Function *Unit::functionFor(const Specialization &specialization) {
   llvm::Function *&function = functions[&specialization];
   if (function)
@@ -102,8 +104,10 @@ llvm::Function *Unit::functionFor(const Specialization &specialization) {
   for (Abstract slot : specialization.entry)
     append(parameters, slot);
   append(results, specialization.result);
-  function = llvm::Function::Create(llvm::FunctionType::get(llvm::StructType::get(context, results), parameters, false),
-                                    llvm::Function::InternalLinkage, "krn_" + mangle(specialization.name()) + "_" + llvm::Twine(functions.size()), module);
+  function =
+      llvm::Function::Create(llvm::FunctionType::get(llvm::StructType::get(context, results), parameters, false),
+                             llvm::Function::InternalLinkage,
+                             "krn_" + mangle(specialization.name()) + "_" + llvm::Twine(functions.size()), module);
   function->setDoesNotThrow();
   if (device)
     function->setConvergent();
@@ -126,7 +130,8 @@ void Unit::emitPending() {
   }
 }
 
-static llvm::Function *startFunction(Builder &builder, llvm::Module &module, const std::string &name, llvm::Type *result, size_t pointers) {
+static llvm::Function *startFunction(Builder &builder, llvm::Module &module, const std::string &name,
+                                     llvm::Type *result, size_t pointers) {
   auto *type = llvm::FunctionType::get(result, llvm::SmallVector<llvm::Type *>(pointers, builder.getPtrTy()), false);
   auto *function = llvm::Function::Create(type, llvm::Function::ExternalLinkage, name, module);
   function->setDoesNotThrow();
@@ -137,7 +142,8 @@ static llvm::Function *startFunction(Builder &builder, llvm::Module &module, con
 static Item loadBoxed(Emitter &emitter, Builder &builder, llvm::Value *values, size_t index, Abstract type) {
   if (type.isConstant() || type.isBottom())
     return {type};
-  Item item = emitter.convert(emitter.load(core.any, builder.CreateConstGEP1_64(builder.getInt8Ty(), values, index * sizeof(Value)), 8), type);
+  Item item = emitter.convert(
+      emitter.load(core.any, builder.CreateConstGEP1_64(builder.getInt8Ty(), values, index * sizeof(Value)), 8), type);
   item.hold = Item::Hold::Caller;
   return item;
 }
@@ -173,8 +179,8 @@ void Unit::emitLoop(const Specialization &root, const std::string &name) {
   emitPending();
 }
 
-void Unit::emitKernel(Builder &builder, const Specialization &root, llvm::ArrayRef<llvm::Value *> addresses, llvm::Value *context,
-                      llvm::BasicBlock *failed) {
+void Unit::emitKernel(Builder &builder, const Specialization &root, llvm::ArrayRef<llvm::Value *> addresses,
+                      llvm::Value *context, llvm::BasicBlock *failed) {
   Emitter emitter(*this, builder, failed);
   emitter.context = context;
   emitter.depth = builder.getInt32(0);

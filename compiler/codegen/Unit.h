@@ -42,7 +42,8 @@ public:
   virtual ~Target() = default;
 
   /// `Core.libm` and `Core.approximate`. The default calls the C library.
-  virtual llvm::Value *math(Builder &builder, std::string_view name, llvm::ArrayRef<llvm::Value *> arguments, bool approximate);
+  virtual llvm::Value *math(Builder &builder, std::string_view name, llvm::ArrayRef<llvm::Value *> arguments,
+                            bool approximate);
   virtual unsigned addressSpace(unsigned /*declared*/) const { return 0; }
 };
 
@@ -51,12 +52,13 @@ class DeviceTarget : public Target {
 public:
   virtual Scalars emit(Builder &builder, llvm::Value *context, const DeviceCall &call) = 0;
   virtual llvm::Value *staticShared(Builder &builder, llvm::Value *context, uint64_t bytes) = 0;
-  /// Gives an `i32` that is zero on success. `arguments` points to each of the child's. `shape` is the grid, the block, the
-  /// shared bytes and the random key, as eight `i64`s.
+  /// Gives an `i32` that is zero on success. `arguments` points to each of the child's. `shape` is the grid, the block,
+  /// the shared bytes and the random key, as eight `i64`s.
   virtual llvm::Value *launchChild(Builder &builder, llvm::Value *context, const Specialization &child,
                                    llvm::ArrayRef<llvm::Value *> arguments, llvm::ArrayRef<llvm::Value *> shape) = 0;
   /// Writes the fault record, unless another thread has.
-  virtual void recordFault(Builder &builder, llvm::Value *context, llvm::Value *site, llvm::ArrayRef<llvm::Value *> words) = 0;
+  virtual void recordFault(Builder &builder, llvm::Value *context, llvm::Value *site,
+                           llvm::ArrayRef<llvm::Value *> words) = 0;
   /// Gives an `i1`: whether the launch has failed, and a loop that waits for other threads must give up.
   virtual llvm::Value *poll(Builder &builder, llvm::Value *context) = 0;
   /// The same, for any loop while the user may press Ctrl-C. Null if the target cannot be interrupted.
@@ -66,8 +68,8 @@ public:
   virtual llvm::SyncScope::ID atomicScope(llvm::LLVMContext &) const { return llvm::SyncScope::System; }
   virtual bool watchesAccesses() const { return false; }
   /// Gives the address to use. `written`, if not null, points to the bytes that a write is about to store.
-  virtual llvm::Value *noteAccess(Builder &, llvm::Value * /*context*/, uint32_t /*site*/, AccessKind, llvm::Value *address, uint64_t /*bytes*/,
-                                  llvm::Value * /*written*/) {
+  virtual llvm::Value *noteAccess(Builder &, llvm::Value * /*context*/, uint32_t /*site*/, AccessKind,
+                                  llvm::Value *address, uint64_t /*bytes*/, llvm::Value * /*written*/) {
     return address;
   }
 
@@ -87,14 +89,15 @@ public:
   /// Host: `uint64_t name(Value *registers)`, which runs a loop. The result is the instruction to go on from, above
   /// bit 32 its block, and in the top bit whether it threw.
   void emitLoop(const Specialization &root, const std::string &name);
-  /// Device: the kernel's body at the builder's place, which is left where the thread has ended well. `arguments` points to
-  /// each of the root's, null for one of no size. A fault goes to `failed`.
-  void emitKernel(Builder &builder, const Specialization &root, llvm::ArrayRef<llvm::Value *> arguments, llvm::Value *context,
-                  llvm::BasicBlock *failed);
+  /// Device: the kernel's body at the builder's place, which is left where the thread has ended well. `arguments`
+  /// points to each of the root's, null for one of no size. A fault goes to `failed`.
+  void emitKernel(Builder &builder, const Specialization &root, llvm::ArrayRef<llvm::Value *> arguments,
+                  llvm::Value *context, llvm::BasicBlock *failed);
 
   const std::vector<Leaf> &leavesOf(const Type *type);
   llvm::FunctionCallee declare(llvm::StringRef name, llvm::Type *result, llvm::ArrayRef<llvm::Value *> arguments);
-  llvm::CallInst *call(Builder &builder, llvm::StringRef name, llvm::Type *result, llvm::ArrayRef<llvm::Value *> arguments) {
+  llvm::CallInst *call(Builder &builder, llvm::StringRef name, llvm::Type *result,
+                       llvm::ArrayRef<llvm::Value *> arguments) {
     return builder.CreateCall(declare(name, result, arguments), arguments);
   }
 

@@ -17,9 +17,12 @@ struct KernelCheckOptions {
   bool needsValues = true; ///< Code will be generated, so every constant must be known.
 };
 
-/// Checks a launch of a function on arguments of these types, its own first. Gives the kernel, in which code generation will
-/// find no error, or null. Adds to `diagnostics` either way.
-Specialization *checkKernel(Inference &inference, Types types, Location launch, KernelCheckOptions options, Diagnostics &diagnostics);
+/// Checks a launch of a function on arguments of these types, its own first. Gives the kernel, in which code generation
+/// will find no error, or null. Adds to `diagnostics` either way.
+Specialization *checkKernel(Inference &inference, Types types, Location launch, KernelCheckOptions options,
+                            Diagnostics &diagnostics);
+
+Diagnostic tooMuchShared(uint64_t bytes, Location location);
 
 /// A call that compiles a kernel.
 struct LaunchSite {

@@ -8,7 +8,8 @@ namespace {
 
 class HostCheck final : public Walk {
 public:
-  HostCheck(Diagnostics &diagnostics, std::vector<LaunchSite> &launches) : diagnostics(diagnostics), launches(launches) {}
+  HostCheck(Diagnostics &diagnostics, std::vector<LaunchSite> &launches)
+      : diagnostics(diagnostics), launches(launches) {}
   using Walk::walk;
 
 private:
@@ -17,7 +18,8 @@ private:
     return llvm::any_of(path, [](const Caller &caller) {
       const Code &code = *caller.specialization->code;
       return !code.module->isLibrary() && llvm::any_of(code.blocks, [&](const Block &block) {
-        return block.handler != kNoBlock && caller.instruction >= block.instructions.data() && caller.instruction <= &block.instructions.back() &&
+        return block.handler != kNoBlock && caller.instruction >= block.instructions.data() &&
+               caller.instruction <= &block.instructions.back() &&
                !code.blocks[block.handler].instructions[0].isImplicit;
       });
     });
@@ -25,7 +27,8 @@ private:
 
   static bool startsLaunch(const CallCase &call) {
     const TypeName *function = call.operands[0].type()->name;
-    return function && function->module->isLibrary() && (function->name.is("cuda_call") || function->name.is("cuda_compile"));
+    return function && function->module->isLibrary() &&
+           (function->name.is("cuda_call") || function->name.is("cuda_compile"));
   }
 
   void noteLaunches(const Step &step, bool certain) {
@@ -33,22 +36,25 @@ private:
       bool compiles = call.builtin == Builtin::Kernel && call.kind == CallCase::Kind::Runtime;
       if (!compiles && !(startsLaunch(call) && !call.callee))
         continue;
-      auto launch = llvm::find_if(llvm::reverse(path), [](const Caller &caller) { return llvm::any_of(caller.step->cases, startsLaunch); });
+      auto launch = llvm::find_if(llvm::reverse(path),
+                                  [](const Caller &caller) { return llvm::any_of(caller.step->cases, startsLaunch); });
       const Caller *user = userCaller();
       bool known = compiles && llvm::all_of(call.arguments, [](Abstract each) { return each.isConcrete(); });
       bool split = llvm::any_of(path, [](const Caller &caller) { return caller.step->cases.size() > 1; });
-      launches.push_back({user ? user->instruction->location : Location(), known ? &call : nullptr, certain && !split && !isCaught(),
-                          launch != path.rend() && &*launch == user});
+      launches.push_back({user ? user->instruction->location : Location(), known ? &call : nullptr,
+                          certain && !split && !isCaught(), launch != path.rend() && &*launch == user});
       ++problemCount; // So that another line that launches the same kernel is found too.
     }
   }
 
   void visit(const Instruction &instruction, const Step &step, bool certain) override {
     noteLaunches(step, certain);
-    // The library has branches that inference cannot rule out, so its errors count only if the user's call cannot return.
+    // The library has branches that inference cannot rule out, so its errors count only if the user's call cannot
+    // return.
     const Caller *user = userCaller();
-    bool counts = user && (user == &path.back() || user->step->result.isBottom());
-    if (std::optional<Diagnostic> problem = counts ? commonProblem(instruction, step, certain) : std::nullopt; problem && certain && !isCaught()) {
+    bool counts = user && (user == &path.back() || neverReturns(*user->step));
+    if (std::optional<Diagnostic> problem = counts ? commonProblem(instruction, step, certain) : std::nullopt;
+        problem && certain && !isCaught()) {
       ++problemCount;
       if (reported.insert(user->instruction).second)
         diagnostics.push_back(placed(*problem));

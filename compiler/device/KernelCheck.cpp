@@ -1,5 +1,6 @@
 // What a kernel may take, do and give.
 #include "device/Walk.h"
+#include "runtime/KernelAbi.h"
 
 #include <llvm/ADT/MapVector.h>
 #include <llvm/ADT/STLExtras.h>
@@ -21,30 +22,42 @@ bool descendsFrom(const Type *type, std::string_view name) {
 Diagnostic explainArgument(const Type *type, std::string place, const std::string &whole, Location launch) {
   auto error = [&](const std::string &what, std::string help) {
     return Diagnostic(DiagnosticKind::KernelArgument, launch,
-                      whole + " cannot go to the device: " + (place.empty() ? "it" : "its part " + ticked(place)) + " is " + what).help(std::move(help));
+                      whole + " cannot go to the device: " + (place.empty() ? "it" : "its part " + ticked(place)) +
+                          " is " + what)
+        .help(std::move(help));
   };
   std::string text = ticked(toString(type));
   if (!type->isConcrete)
     return error("declared with the abstract type " + text, "give the field a concrete type, or a type parameter");
   if (descendsFrom(type, "Array"))
-    return error("a " + text + " in host memory", place.empty() ? "copy it to the device with `CuArray(…)`"
-                                                                : "make it a `CuArray`, in a field whose type is a type parameter");
+    return error("a " + text + " in host memory",
+                 place.empty() ? "copy it to the device with `CuArray(…)`"
+                               : "make it a `CuArray`, in a field whose type is a type parameter");
+  if (descendsFrom(type, "CuArray") && place.empty())
+    return error("a " + text, "a kernel receives a `CuDeviceArray`, as in `CuDeviceVector{Float32}`");
   if (descendsFrom(type, "CuArray"))
-    return error("a " + text + ", in a field that cannot hold the `CuDeviceArray` that a kernel needs", "make the field's type a type parameter, as in `struct S{A}; data::A; end`");
+    return error("a " + text + ", in a field that cannot hold the `CuDeviceArray` that a kernel needs",
+                 "make the field's type a type parameter, as in `struct S{A}; data::A; end`");
   if (type == core.box)
-    return error("a captured variable that is assigned more than once", "capture a copy, with `let x = x … end` around the function");
+    return error("a captured variable that is assigned more than once",
+                 "capture a copy, with `let x = x … end` around the function");
   if (type == core.string)
     return error("a `String`", "pass a number, a `Symbol` or a `Val` instead");
   if (type->isMutable())
     return error("a mutable " + text + " in host memory", "pass its fields, or make it an immutable `struct`");
   const Layout &layout = type->layout();
-  size_t index = llvm::find_if(layout.fields, [](const Layout::Field &field) { return !field.stored->isBits(); }) - layout.fields.begin();
-  place += isTuple(type) ? "[" + std::to_string(index + 1) + "]" : (place.empty() ? "" : ".") + layout.names[index].str();
-  return explainArgument(layout.fields[index].stored == core.any && layout.fields[index].declared->isConcrete ? core.any : layout.fields[index].declared, place, whole, launch);
+  size_t index = llvm::find_if(layout.fields, [](const Layout::Field &field) { return !field.stored->isBits(); }) -
+                 layout.fields.begin();
+  place +=
+      isTuple(type) ? "[" + std::to_string(index + 1) + "]" : (place.empty() ? "" : ".") + layout.names[index].str();
+  return explainArgument(layout.fields[index].stored == core.any && layout.fields[index].declared->isConcrete
+                             ? core.any
+                             : layout.fields[index].declared,
+                         place, whole, launch);
 }
 
 /// Of several reasons why one library call cannot run on a device, the one with the highest rank is the one to give.
-enum class Rank : uint8_t { Lost, HostState, Mismatch, Allocation, String, Io, Stated };
+enum class Rank : uint8_t { Lost, HostState, Mismatch, Allocation, System, String, Io, Stated };
 
 struct Problem {
   Rank rank;
@@ -53,7 +66,8 @@ struct Problem {
 
 class KernelCheck final : public Walk {
 public:
-  KernelCheck(const Specialization &kernel, Location launch, KernelCheckOptions options) : kernel(kernel), launch(launch), options(options) {}
+  KernelCheck(const Specialization &kernel, Location launch, KernelCheckOptions options)
+      : kernel(kernel), launch(launch), options(options) {}
 
   void run(Diagnostics &diagnostics) {
     walk(kernel, true);
@@ -71,26 +85,32 @@ private:
     if (!isUserCode(diagnostic.location) && launch)
       diagnostic.location = launch;
     else if (launch && diagnostic.location != launch)
-      diagnostic.note(launch, kernel.code->module->isLibrary() ? "in an array operation that runs on the device, from here"
-                                                               : "in the kernel " + ticked(callToString(typesOf(kernel.arguments))) + ", launched here");
+      diagnostic.note(launch,
+                      kernel.code->module->isLibrary()
+                          ? "in an array operation that runs on the device, from here"
+                          : "in the kernel " + ticked(callToString(typesOf(kernel.arguments))) + ", launched here");
     return diagnostic;
   }
 
   void checkResult(const Specialization &root) {
     forEachStep(root, [&](const Instruction &instruction, const Step &step) {
-      if (instruction.op != Op::Return || step.operands[0].type() == core.nothing || step.operands[0].isBottom() || !problems.empty())
+      if (instruction.op != Op::Return || step.operands[0].type() == core.nothing || step.operands[0].isBottom() ||
+          !problems.empty())
         return;
       Diagnostic error(DiagnosticKind::KernelReturnsValue, instruction.location,
                        "a kernel must return `nothing`, but this returns " + ticked(toString(step.operands[0].type())));
-      problems.insert({&instruction, {Rank::Stated, error.help("end the kernel with `return`, and write its results to an array")}});
+      problems.insert({&instruction,
+                       {Rank::Stated, error.help("end the kernel with `return`, and write its results to an array")}});
     });
   }
 
   /// Whether the user's call only works on what an earlier error has made.
   bool followsFromEarlierError(const Caller &user) const {
-    return !problems.empty() && !problems.contains(user.instruction) && llvm::any_of(user.step->operands, [](Abstract operand) {
-      return !operand.isFoldable() && !llvm::all_of(membersOf(operand.type()), [](const Type *type) { return type->isBits(); });
-    });
+    return !problems.empty() && !problems.contains(user.instruction) &&
+           llvm::any_of(user.step->operands, [](Abstract operand) {
+             return !operand.isFoldable() &&
+                    !llvm::all_of(membersOf(operand.type()), [](const Type *type) { return type->isBits(); });
+           });
   }
 
   void add(Rank rank, Diagnostic diagnostic) {
@@ -111,8 +131,10 @@ private:
     const Caller *user = userCaller();
     if (entry.empty() || !user)
       return "this";
+    if (std::string_view text = textOf(user->instruction->location); text.starts_with('@'))
+      return ticked(text.substr(0, text.find_first_of(" (")));
     return !user->instruction->isImplicit ? ticked(entry)
-           : entry == "getindex"          ? "this slice, or array literal,"
+           : entry == "getindex"          ? (user->step->operands[1].asType() ? "this array literal" : "this slice")
            : entry == "string"            ? "interpolation"
            : entry == "materialize"       ? "this dot expression"
            : entry == "collect"           ? "this comprehension"
@@ -121,13 +143,17 @@ private:
   }
 
   void addAllocation() {
-    add(Rank::Allocation, Diagnostic(DiagnosticKind::DeviceAllocation, {}, subject() + " allocates memory, which a kernel cannot do")
-                              .help("use a tuple, a `view`, shared memory, or an array passed in from the host"));
+    add(Rank::Allocation,
+        Diagnostic(DiagnosticKind::DeviceAllocation, {}, subject() + " allocates memory, which a kernel cannot do")
+            .help("use a tuple, a `view`, shared memory, or an array passed in from the host"));
   }
 
   void addHostCall(Rank rank) {
-    Diagnostic error(DiagnosticKind::DeviceHostCall, {}, subject() + (rank == Rank::Io ? " does I/O on the host" : " needs the host") + ", and cannot run in a kernel");
-    add(rank, error.help(rank == Rank::Io ? "print from a kernel with `@cuprintln`" : "do this before the launch, and pass the result as an argument"));
+    Diagnostic error(DiagnosticKind::DeviceHostCall, {},
+                     subject() + (rank == Rank::Io ? " does I/O on the host" : " needs the host") +
+                         ", and cannot run in a kernel");
+    add(rank, error.help(rank == Rank::Io ? "print from a kernel with `@cuprintln`"
+                                          : "do this before the launch, and pass the result as an argument"));
   }
 
   void addLostType(const std::string &message, std::string help = "") {
@@ -138,39 +164,55 @@ private:
     const Binding *target = instruction.binding->resolve();
     std::string name = ticked(instruction.binding->name.text());
     if (instruction.op == Op::SetGlobal || !target->isConstant)
-      add(Rank::Stated, Diagnostic(DiagnosticKind::DeviceGlobal, {}, "a kernel cannot use the non-constant global variable " + name)
-                            .help(instruction.op == Op::SetGlobal ? "write the result to an array" : "declare it `const`, or pass it as an argument"));
+      add(Rank::Stated,
+          Diagnostic(DiagnosticKind::DeviceGlobal, {}, "a kernel cannot use the non-constant global variable " + name)
+              .help(instruction.op == Op::SetGlobal ? "write the result to an array"
+                                                    : "declare it `const`, or pass it as an argument"));
     else if (!step.result.isAny() && !step.result.isFoldable() && !step.result.type()->isBits())
       checkHostObject(step.result, name);
     else if (!step.result.isConstant() && options.needsValues)
-      add(Rank::Stated, Diagnostic(DiagnosticKind::Unsupported, {}, "the value of the constant " + name + " is not known without running the program")
+      add(Rank::Stated, Diagnostic(DiagnosticKind::Unsupported, {},
+                                   "the value of the constant " + name + " is not known without running the program")
                             .help("pass it as an argument"));
   }
 
   void checkHostObject(Abstract value, const std::string &name) {
     if (!libraryEntry().empty() || !userCaller())
       return addHostCall(descendsFrom(value.type(), "IO") ? Rank::Io : Rank::HostState);
-    add(Rank::Stated, Diagnostic(DiagnosticKind::DeviceHostConstant, {}, "the constant " + name + " holds a " + ticked(toString(value.type())) + ", which lives on the host")
-                          .help("pass it as a `CuArray` argument, or make the constant a tuple"));
+    add(Rank::Stated,
+        Diagnostic(DiagnosticKind::DeviceHostConstant, {},
+                   "the constant " + name + " holds a " + ticked(toString(value.type())) + ", which lives on the host")
+            .help("pass it as a `CuArray` argument, or make the constant a tuple"));
   }
 
   void checkRuntimeCall(const CallCase &call) {
     switch (infoOf(call.builtin).kind) {
     case BuiltinClass::Text:
-      return add(Rank::String, Diagnostic(DiagnosticKind::DeviceString, {}, subject() + " works on strings, which a kernel cannot allocate or read")
+      return add(Rank::String, Diagnostic(DiagnosticKind::DeviceString, {},
+                                          subject() + " works on strings, which a kernel cannot allocate or read")
                                    .help("print values with `@cuprintln`, or format them on the host"));
     case BuiltinClass::Types:
-      return addLostType("this makes a type from a value that is not a compile-time constant", "use a `const`, or pass the value as `Val(n)`");
-    case BuiltinClass::Heap: return call.builtin == Builtin::NewMemory || call.builtin == Builtin::MakeExpr ? addAllocation() : addHostCall(Rank::HostState);
-    case BuiltinClass::Driver: return call.builtin == Builtin::DeviceAllocate ? addAllocation() : addHostCall(Rank::HostState);
+      return addLostType("this makes a type from a value that is not a compile-time constant",
+                         "use a `const`, or pass the value as `Val(n)`");
+    case BuiltinClass::Heap:
+      return call.builtin == Builtin::NewMemory || call.builtin == Builtin::MakeExpr ? addAllocation()
+                                                                                     : addHostCall(Rank::HostState);
+    case BuiltinClass::Driver:
+      return call.builtin == Builtin::DeviceAllocate ? addAllocation() : addHostCall(Rank::HostState);
     case BuiltinClass::Object:
       if (call.builtin == Builtin::GetField && call.arguments[1].type() == core.box)
         return;
       if (call.builtin == Builtin::GetField)
-        return addLostType("which field of " + ticked(toString(call.arguments[1].type())) + " this reads is not known at compile time",
+        return addLostType("which field of " + ticked(toString(call.arguments[1].type())) +
+                               " this reads is not known at compile time",
                            "index a tuple of mixed types with a constant");
       [[fallthrough]];
-    default: return addHostCall(Rank::HostState);
+    default:
+      return addHostCall(
+          call.builtin == Builtin::Foreign &&
+                  !llvm::is_contained({"memmove", "memcpy", "memset"}, toString(call.arguments[1].constant()).substr(1))
+              ? Rank::System
+              : Rank::HostState);
     }
   }
 
@@ -178,14 +220,23 @@ private:
     const Code &code = *path.back().specialization->code;
     if (type == core.box) {
       Symbol name = code.slots[(&instruction + 1)->result].name;
-      add(Rank::Stated, Diagnostic(DiagnosticKind::DeviceCapturedVariable, {}, ticked(name.plain().text()) + " is assigned again after a closure has captured it, so it would need host memory")
-                            .help("give the closure a copy with `let " + name.plain().str() + " = " + name.plain().str() + "`, or return the new value from it"));
+      add(Rank::Stated,
+          Diagnostic(DiagnosticKind::DeviceCapturedVariable, {},
+                     ticked(name.plain().text()) +
+                         " is assigned again after a closure has captured it, so it would need host memory")
+              .help("give the closure a copy with `let " + name.plain().str() + " = " + name.plain().str() +
+                    "`, or return the new value from it"));
     } else if (type->isMutable()) {
       addAllocation();
-    } else if (auto field = llvm::find_if(type->layout().fields, [](const Layout::Field &each) { return each.stored == core.any; }); field != type->layout().fields.end()) {
-      add(Rank::Allocation, Diagnostic(DiagnosticKind::LostType, {}, "the field " + ticked(type->layout().names[field - type->layout().fields.begin()].text()) + " of " +
-                                           ticked(toString(type)) + " is declared " + ticked(toString(field->declared)) + ", so the type of its value is lost")
-                                .help("give the field a concrete type, or a type parameter"));
+    } else if (auto field = llvm::find_if(type->layout().fields,
+                                          [](const Layout::Field &each) { return each.stored == core.any; });
+               field != type->layout().fields.end()) {
+      add(Rank::Allocation,
+          Diagnostic(DiagnosticKind::LostType, {},
+                     "the field " + ticked(type->layout().names[field - type->layout().fields.begin()].text()) +
+                         " of " + ticked(toString(type)) + " is declared " + ticked(toString(field->declared)) +
+                         ", so the type of its value is lost")
+              .help("give the field a concrete type, or a type parameter"));
     }
   }
 
@@ -195,28 +246,44 @@ private:
       return;
     const Specialization &owner = *path.back().specialization;
     Operand operand = instruction.operands[index];
-    const Slot *slot = operand.index < owner.code->slotCount() && owner.code->slots[operand.index].name ? &owner.code->slots[operand.index] : nullptr;
-    Diagnostic error(DiagnosticKind::LostType, {}, "the type of " + (slot ? ticked(slot->name.plain().text()) : "this value") + " is not known, as it can have more than four");
+    const Slot *slot = operand.index < owner.code->slotCount() && owner.code->slots[operand.index].name
+                           ? &owner.code->slots[operand.index]
+                           : nullptr;
+    Diagnostic error(DiagnosticKind::LostType, {},
+                     "the type of " + (slot ? ticked(slot->name.plain().text()) : "this value") +
+                         " is not known, as it can have more than four types");
     forEachStep(owner, [&](const Instruction &source, const Step &step) {
       bool feeds = source.result == operand.index && source.op != Op::Reset && (slot || step.result.isAny());
       if (feeds && isUserCode(source.location) && error.notes.size() < 6)
-        error.note(source.location, step.result.isAny() ? "the type is lost here" : "here it is " + ticked(toString(step.result.type())));
+        error.note(source.location, step.result.isAny() ? "the type is lost here"
+                                                        : "here it is " + ticked(toString(step.result.type())));
     });
     add(Rank::Lost, error.help("convert the values to one type"));
   }
 
   void checkCall(const Instruction &instruction, const CallCase &call) {
     if (call.kind == Kind::TooDeep) {
-      add(Rank::Stated, Diagnostic(DiagnosticKind::LimitExceeded, {}, ticked(functionName(call.arguments[0].type())) + " keeps calling itself with new argument types")
-                            .help("a kernel needs one compiled copy for each list of types; recur on a value instead"));
+      if (problems.empty())
+        add(Rank::Stated,
+            Diagnostic(DiagnosticKind::LimitExceeded, {},
+                       ticked(functionName(call.arguments[0].type())) + " keeps calling itself with new argument types")
+                .help("a kernel needs one compiled copy for each list of types; recur on a value instead"));
     } else if (call.kind == Kind::Dynamic) {
       if (problems.empty())
         addLostType("the types in this call are not known at compile time");
     } else if (call.kind == Kind::Runtime) {
       checkRuntimeCall(call);
+    } else if (call.kind == Kind::Native && call.builtin == Builtin::StaticShared) {
+      uint64_t before = std::exchange(sharedBytes, sharedBytes + storedSize(call.arguments[1].asType()) *
+                                                                     call.arguments[2].constant().bits());
+      if (sharedBytes > kMaxStaticShared && before <= kMaxStaticShared && llvm::all_of(path, [](const Caller &each) {
+            return each.step->cases.size() == 1 && each.step->cases[0].builtin != Builtin::LaunchChild;
+          }))
+        add(Rank::Stated, tooMuchShared(sharedBytes, {}));
     } else if (call.kind == Kind::Native && call.builtin == Builtin::New) {
       checkConstruction(instruction, call.result.type());
-    } else if (call.kind == Kind::Native && (call.builtin == Builtin::Load || call.builtin == Builtin::Store) && !call.arguments[1].type()->parameters[0]->isBits()) {
+    } else if (call.kind == Kind::Native && (call.builtin == Builtin::Load || call.builtin == Builtin::Store) &&
+               !call.arguments[1].type()->parameters[0]->isBits()) {
       addAllocation();
     }
   }
@@ -224,36 +291,50 @@ private:
   void warnOfSlowCode(const Instruction &instruction, const Step &step) {
     const Specialization &owner = *path.back().specialization;
     auto warn = [&](const Diagnostic &warning) { warnings.push_back(warning); };
-    if (instruction.op == Op::Call && step.result.type() == core.float64 && step.operands[0].isConstant() && step.operands[0].type()->name->module->isLibrary() &&
-        llvm::any_of(step.operands, [](Abstract operand) { return operand.type() == core.float32 && !operand.isConstant(); }))
-      for (auto [operand, type] : llvm::zip(instruction.operands, step.operands))
-        if (operand.isConstant && type.type() == core.float64) {
+    if (instruction.op == Op::Call && step.result.type() == core.float64 && step.operands[0].isConstant() &&
+        step.operands[0].type()->name->module->isLibrary() && llvm::any_of(step.operands, [](Abstract operand) {
+          return operand.type() == core.float32 && !operand.isConstant();
+        }))
+      for (Abstract type : step.operands)
+        if (type.isConstant() && type.type() == core.float64) {
           std::string literal = toString(type.constant());
-          std::string narrow = literal.find('e') == std::string::npos ? literal + "f0" : std::string(literal).replace(literal.find('e'), 1, "f");
-          warn(Diagnostic(DiagnosticKind::Float64Widening, instruction.location, "the literal " + ticked(literal) + " widens `Float32` data to `Float64`, which is much slower on a GPU")
+          std::string narrow = literal.find('e') == std::string::npos
+                                   ? literal + "f0"
+                                   : std::string(literal).replace(literal.find('e'), 1, "f");
+          warn(Diagnostic(DiagnosticKind::Float64Widening, instruction.location,
+                          "the literal " + ticked(literal) +
+                              " widens `Float32` data to `Float64`, which is much slower on a GPU")
                    .help("write " + ticked(narrow)));
         }
-    if (instruction.result == kNoRegister || instruction.result >= owner.code->slotCount() || instruction.op != Op::Move)
+    if (instruction.result == kNoRegister || instruction.result >= owner.code->slotCount() ||
+        instruction.op != Op::Move)
       return;
     const Slot &slot = owner.code->slots[instruction.result];
     for (auto [block, typed] : llvm::zip(owner.code->blocks, owner.blocks)) {
-      const Type *type = typed.reached && block.loopEnd != kNoBlock && slot.name ? typed.entry[instruction.result].type() : core.bottom;
+      const Type *type = typed.reached && block.loopEnd != kNoBlock && slot.name
+                             ? typed.entry[instruction.result].type()
+                             : core.bottom;
       if (type->is(TypeKind::Union) && type->parameters.size() - llvm::count(type->parameters, core.nothing) > 1 &&
           owner.code->flow().assignedInLoop[&block - owner.code->blocks.data()][instruction.result])
-        warn(Diagnostic(DiagnosticKind::UnstableVariable, slot.location, ticked(slot.name.plain().text()) + " changes type in a loop: it is " + ticked(toString(type)))
+        warn(Diagnostic(DiagnosticKind::UnstableVariable, slot.location,
+                        ticked(slot.name.plain().text()) + " changes type in a loop: it is " + ticked(toString(type)))
                  .help("start it with the type that it ends up with, as in `zero(eltype(a))`"));
     }
   }
 
   void visit(const Instruction &instruction, const Step &step, bool certain) override {
-    bool refuses = llvm::any_of(step.cases, [](const CallCase &call) { return call.builtin == Builtin::Refuse || call.builtin == Builtin::StaticShared; });
+    bool refuses = llvm::any_of(step.cases, [](const CallCase &call) {
+      return call.builtin == Builtin::Refuse || call.builtin == Builtin::StaticShared;
+    });
     if (std::optional<Diagnostic> problem = commonProblem(instruction, step, certain || refuses))
-      return add(libraryEntry().empty() || refuses || instruction.op == Op::Error ? Rank::Stated : Rank::Mismatch, *problem);
+      return add(libraryEntry().empty() || refuses || instruction.op == Op::Error ? Rank::Stated : Rank::Mismatch,
+                 *problem);
     if (instruction.op == Op::GetGlobal || instruction.op == Op::SetGlobal)
       return checkGlobal(instruction, step);
     if (instruction.op == Op::Caught)
       return add(libraryEntry().empty() ? Rank::Stated : Rank::HostState,
-                 Diagnostic(DiagnosticKind::DeviceTry, {}, "a kernel cannot use `try`: an error ends the launch").help("test for the condition first, or catch the error on the host"));
+                 Diagnostic(DiagnosticKind::DeviceTry, {}, "a kernel cannot use `try`: an error ends the launch")
+                     .help("test for the condition first, or catch the error on the host"));
     for (auto [index, operand] : llvm::enumerate(step.operands)) {
       if (operand.isAny())
         return checkUnknownOperand(instruction, index);
@@ -273,8 +354,11 @@ private:
   const Specialization &kernel;
   Location launch;
   KernelCheckOptions options;
-  llvm::MapVector<const Instruction *, Problem, llvm::DenseMap<const Instruction *, unsigned>, std::vector<std::pair<const Instruction *, Problem>>> problems;
+  llvm::MapVector<const Instruction *, Problem, llvm::DenseMap<const Instruction *, unsigned>,
+                  std::vector<std::pair<const Instruction *, Problem>>>
+      problems;
   Diagnostics warnings;
+  uint64_t sharedBytes = 0; ///< At least: a function that is called twice counts once.
 };
 
 bool checkArguments(Types types, const Method *method, Location launch, Diagnostics &diagnostics) {
@@ -282,31 +366,46 @@ bool checkArguments(Types types, const Method *method, Location launch, Diagnost
   uint64_t bytes = 0;
   size_t errors = diagnostics.size();
   for (auto [index, type] : llvm::enumerate(types)) {
-    const Node *name = method && index > 0 ? method->syntax->positional[std::min(index, method->parameterCount) - 1].target : nullptr;
-    std::string whole = index == 0 ? "the kernel's closure"
-                        : method && method->module->isLibrary() ? "an operand of this array operation"
-                                   : "argument " + std::to_string(index) + (name && name->is(Head::Name) ? " (" + ticked(name->symbol.plain().text()) + ")" : "");
+    const Node *name =
+        method && index > 0 ? method->syntax->positional[std::min(index, method->parameterCount) - 1].target : nullptr;
+    std::string whole =
+        index == 0 ? "the kernel's closure"
+        : method && method->module->isLibrary()
+            ? "an operand of this array operation"
+            : "argument " + std::to_string(index) +
+                  (name && name->is(Head::Name) ? " (" + ticked(name->symbol.plain().text()) + ")" : "");
     if (!type->isBits())
       diagnostics.push_back(explainArgument(type, "", whole, launch));
     else
       bytes = llvm::alignTo(bytes, type->layout().alignment) + type->layout().size;
   }
   if (bytes > kMaxParameterBytes)
-    diagnostics.push_back(Diagnostic(DiagnosticKind::KernelArgument, launch, "the arguments take " + std::to_string(bytes) + " bytes, and the limit is " + std::to_string(kMaxParameterBytes))
+    diagnostics.push_back(Diagnostic(DiagnosticKind::KernelArgument, launch,
+                                     "the arguments take " + std::to_string(bytes) + " bytes, and the limit is " +
+                                         std::to_string(kMaxParameterBytes))
                               .help("pass large data in a `CuArray`"));
   return diagnostics.size() == errors;
 }
 
 } // namespace
 
-Specialization *checkKernel(Inference &inference, Types types, Location launch, KernelCheckOptions options, Diagnostics &diagnostics) {
+Diagnostic tooMuchShared(uint64_t bytes, Location location) {
+  return Diagnostic(DiagnosticKind::SharedSize, location,
+                    "this kernel has " + std::to_string(bytes) + " bytes of static shared memory, and the limit is " +
+                        std::to_string(kMaxStaticShared))
+      .help("`CuDynamicSharedArray`, with `shmem=` at the launch, can have more");
+}
+
+Specialization *checkKernel(Inference &inference, Types types, Location launch, KernelCheckOptions options,
+                            Diagnostics &diagnostics) {
   llvm::TimeTraceScope timing("InferKernel");
   const Match &match = dispatch(types, Side::Device, false);
   if (!checkArguments(types, match.method, launch, diagnostics))
     return nullptr;
   if (!match.method) {
     Diagnostic error = explainMismatch(types, Side::Device, false, launch);
-    if (error.kind == DiagnosticKind::NoMethod && llvm::any_of(error.notes, [](auto &note) { return note.text.find("::Cu") != std::string::npos; }))
+    if (error.kind == DiagnosticKind::NoMethod &&
+        llvm::any_of(error.notes, [](auto &note) { return note.text.find("::Cu") != std::string::npos; }))
       error.help("in a kernel, a `CuArray` arrives as a `CuDeviceArray`");
     diagnostics.push_back(error);
     return nullptr;
@@ -314,7 +413,16 @@ Specialization *checkKernel(Inference &inference, Types types, Location launch, 
   Specialization &kernel = inference.infer(match);
   KernelCheck check(kernel, launch, options);
   check.run(diagnostics);
-  return check.passed() ? &kernel : nullptr;
+  if (check.passed())
+    return &kernel;
+  // A call that cannot return hides the code after it, which may have errors of its own.
+  Diagnostics more;
+  KernelCheck(inference.recovering().infer(match), launch, {.needsValues = options.needsValues}).run(more);
+  for (const Diagnostic &each : more)
+    if (each.kind != DiagnosticKind::LostType && each.kind != DiagnosticKind::LimitExceeded &&
+        llvm::none_of(diagnostics, [&](const Diagnostic &old) { return old.location == each.location; }))
+      diagnostics.push_back(each);
+  return nullptr;
 }
 
 } // namespace krn

@@ -1,6 +1,6 @@
 #include "device/Walk.h"
 
-#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/Sequence.h>
 
 namespace krn {
 namespace {
@@ -22,8 +22,14 @@ Diagnostic missingField(const Type *type, Symbol name) {
     list += (list.empty() ? "" : ", ") + ticked(each.text());
   }
   std::string_view closest = closestName(name.text(), names);
+  if (type->name->isFunction && !type->name->isClosure)
+    return Diagnostic(DiagnosticKind::NoField, {},
+                      ticked(functionName(type)) + " is a function, and has no field " + ticked(name.text()))
+        .help("call it first, as in " + ticked(functionName(type) + "()." + name.str()));
   return Diagnostic(DiagnosticKind::NoField, {}, ticked(toString(type)) + " has no field " + ticked(name.text()))
-      .help(!closest.empty() ? "did you mean " + ticked(closest) + "?" : list.empty() ? "" : "its fields are " + list);
+      .help(!closest.empty() ? "did you mean " + ticked(closest) + "?"
+            : list.empty()   ? ""
+                             : "its fields are " + list);
 }
 
 std::optional<Diagnostic> invalidBuiltin(const CallCase &call, Side side) {
@@ -37,42 +43,53 @@ std::optional<Diagnostic> invalidBuiltin(const CallCase &call, Side side) {
   case Builtin::Refuse: {
     std::vector<Value> parts;
     for (Abstract part : arguments)
-      parts.push_back(part.isConstant() ? part.constant() : parts.empty() ? symbolValue(KRN_SYMBOL("unsupported")) : stringValue("…"));
+      parts.push_back(part.isConstant() ? part.constant()
+                      : parts.empty()   ? symbolValue(KRN_SYMBOL("unsupported"))
+                                        : stringValue("…"));
     return refusal(parts, {});
   }
   case Builtin::SetField:
     if (!arguments[0].type()->isMutable())
-      return Diagnostic(DiagnosticKind::InvalidArgument, {}, "the fields of " + typeText(0) + " cannot be changed, as it is immutable")
+      return Diagnostic(DiagnosticKind::InvalidArgument, {},
+                        "the fields of " + typeText(0) + " cannot be changed, as it is immutable")
           .help("build a new value with the changed field");
     [[fallthrough]];
-  case Builtin::GetField: case Builtin::FieldType: {
+  case Builtin::GetField:
+  case Builtin::FieldType: {
     const Type *type = call.builtin == Builtin::FieldType ? arguments[0].asType() : arguments[0].type();
     if (Value key = arguments[1].constant(); key.type() == core.symbol && type->isConcrete && !fieldIndex(type, key))
       return missingField(type, key.asSymbol());
     if (call.builtin == Builtin::GetField)
-      return Diagnostic(DiagnosticKind::InvalidIndex, {}, typeText(0) + " has no element " + toString(arguments[1].constant()));
+      return Diagnostic(DiagnosticKind::InvalidIndex, {},
+                        typeText(0) + " has no element " + toString(arguments[1].constant()));
     break;
   }
   case Builtin::CheckKeywords: {
     const Value &known = arguments[1].type()->parameters[0]->literal;
     for (Symbol name : arguments[0].type()->layout().names)
-      if (llvm::none_of(llvm::seq(known.type()->parameters.size()), [&](size_t index) { return known.field(index).bits() == name.id(); }))
+      if (llvm::none_of(llvm::seq(known.type()->parameters.size()),
+                        [&](size_t index) { return known.field(index).bits() == name.id(); }))
         return unknownKeyword(arguments[2].type(), name, arguments[1].type(), {});
     break;
   }
   case Builtin::TypeAssert:
-    return Diagnostic(DiagnosticKind::InvalidArgument, {}, "expected " + ticked(toString(arguments[1].asType())) + ", but this is " + typeText(0));
+    return Diagnostic(DiagnosticKind::InvalidArgument, {},
+                      "expected " + ticked(toString(arguments[1].asType())) + ", but this is " + typeText(0));
   case Builtin::StaticShared:
     if (!arguments[1].isConstant())
-      return Diagnostic(DiagnosticKind::SharedSize, {}, "the size of a static shared array must be a compile-time constant")
+      return Diagnostic(DiagnosticKind::SharedSize, {},
+                        "the size of a static shared array must be a compile-time constant")
           .help("use a `const`, pass the size as `Val(n)`, or use `CuDynamicSharedArray` and launch with `shmem=`");
-    return Diagnostic(DiagnosticKind::SharedSize, {}, "a shared array holds plain data, and its size cannot be negative");
+    return Diagnostic(DiagnosticKind::SharedSize, {},
+                      "a shared array holds plain data, and its size cannot be negative");
   default: break;
   }
   std::string text;
   for (Abstract argument : arguments)
-    text += (text.empty() ? "" : ", ") + (argument.isConstant() ? toString(argument.constant()) : "::" + toString(argument.type()));
-  return Diagnostic(DiagnosticKind::InvalidArgument, {}, ticked(std::string(infoOf(call.builtin).name) + "(" + text + ")") + " is not valid");
+    text += (text.empty() ? "" : ", ") +
+            (argument.isConstant() ? toString(argument.constant()) : "::" + toString(argument.type()));
+  return Diagnostic(DiagnosticKind::InvalidArgument, {},
+                    ticked(std::string(infoOf(call.builtin).name) + "(" + text + ")") + " is not valid");
 }
 
 std::optional<Diagnostic> undefinedGlobal(Binding &binding, const Code &code) {
@@ -113,21 +130,26 @@ void Walk::walk(const Specialization &specialization, bool certain) {
 void Walk::descend(const Step &step, bool certain) {
   for (const CallCase &call : step.cases)
     if (call.callee && call.kind != Kind::Folded)
-      walk(*call.callee, certain && (step.cases.size() == 1 || !call.result.isBottom() || step.result.isBottom()));
+      walk(*call.callee, certain && (step.cases.size() == 1 || (!call.result.isBottom() && !call.result.isAny()) ||
+                                     neverReturns(step)));
 }
 
 std::optional<Diagnostic> Walk::commonProblem(const Instruction &instruction, const Step &step, bool certain) const {
   const Specialization &owner = *path.back().specialization;
   if (instruction.op == Op::Error)
     return *instruction.diagnostic;
-  if (instruction.op == Op::GetGlobal && step.result.isBottom())
+  if (const Binding *target = instruction.op == Op::GetGlobal ? instruction.binding->resolve() : nullptr;
+      instruction.op == Op::GetGlobal && (step.result.isBottom() || !target || !target->refusal.empty()))
     return undefinedGlobal(*instruction.binding, *owner.code);
   if (!certain)
     return std::nullopt;
   if (instruction.op == Op::CheckDefined && step.result.isBottom())
-    return Diagnostic(DiagnosticKind::UndefinedName, {}, "the local variable " + ticked(step.operands[1].constant().asSymbol().text()) + " is read before it is assigned");
+    return Diagnostic(DiagnosticKind::UndefinedName, {},
+                      "the local variable " + ticked(step.operands[1].constant().asSymbol().text()) +
+                          " is read before it is assigned");
   if (instruction.op == Op::Branch && step.operands[0].isConcrete() && step.operands[0].type() != core.boolean)
-    return Diagnostic(DiagnosticKind::NonBoolCondition, {}, "a condition must be a `Bool`, but this is " + ticked(toString(step.operands[0].type())))
+    return Diagnostic(DiagnosticKind::NonBoolCondition, {},
+                      "a condition must be a `Bool`, but this is " + ticked(toString(step.operands[0].type())))
         .help("compare it, as in `x != 0`");
   if (step.cases.empty() || !llvm::all_of(step.cases, fails))
     return std::nullopt;
@@ -164,7 +186,9 @@ Diagnostic Walk::placed(Diagnostic diagnostic) const {
   for (const Caller *caller = user; caller && caller != path.data() && diagnostic.notes.size() < kMaxNotes;) {
     if (--caller; !isUserCode(caller->instruction->location))
       continue;
-    diagnostic.note(caller->instruction->location, "in " + ticked(callToString(typesOf(inner->arguments))) + ", called here");
+    if (diagnostic.notes.empty() || diagnostic.notes.back().location != caller->instruction->location)
+      diagnostic.note(caller->instruction->location,
+                      "in " + ticked(callToString(typesOf(inner->arguments))) + ", called here");
     inner = caller->specialization;
   }
   return diagnostic;

@@ -1,11 +1,17 @@
-// What the checks of host and of device code share: following calls, and wording an error with the calls that led to it.
+// What the checks of host and of device code share: following calls, and wording an error with the calls that led to
+// it.
 #pragma once
 
 #include "device/Check.h"
 
+#include <llvm/ADT/STLExtras.h>
 #include <set>
 
 namespace krn {
+
+inline bool neverReturns(const Step &step) {
+  return llvm::all_of(step.cases, [](const CallCase &call) { return call.result.isBottom(); });
+}
 
 class Walk {
 public:

@@ -19,7 +19,9 @@ void Analyzer::analyzeFile(const std::string &path) {
     llvm::append_range(diagnostics, hostErrors);
   if (lacksPackage)
     llvm::erase_if(diagnostics, [](const Diagnostic &each) { return each.kind == DiagnosticKind::UndefinedName; });
-  llvm::stable_sort(diagnostics, [](const Diagnostic &left, const Diagnostic &right) { return left.location.offset < right.location.offset; });
+  llvm::stable_sort(diagnostics, [](const Diagnostic &left, const Diagnostic &right) {
+    return left.location.offset < right.location.offset;
+  });
 }
 
 Value Analyzer::evaluate(const Node &statement, Module &module) {
@@ -42,7 +44,8 @@ Value Analyzer::knownValue(const Node &expression, Module &module) {
   constexpr uint64_t kMaxCalls = 300000;
   Interpreter &interpreter = session.interpreter;
   std::shared_ptr<const Code> code = lowerStatement(expression, module);
-  Value value = interpreter.restricted(Interpreter::Mode::Contained, Side::Host, kMaxCalls, [&] { return interpreter.run(*code, {}); });
+  Value value = interpreter.restricted(Interpreter::Mode::Contained, Side::Host, kMaxCalls,
+                                       [&] { return interpreter.run(*code, {}); });
   return isDeeplyImmutable(value) ? value : Value();
 }
 
@@ -65,14 +68,20 @@ Value Analyzer::runStatement(const Node &statement, Module &module) {
     if (assignment[0].is(Head::Curly))
       return TopLevel::runStatement(statement, module);
     if (Value value = uncertainty ? Value() : knownValue(assignment[1], module))
-      return TopLevel::runStatement(*withArgs(statement, {withArgs(assignment, {assignment.args[0], makeConstant(value, assignment[1].location)})}), module);
+      return TopLevel::runStatement(
+          *withArgs(statement,
+                    {withArgs(assignment, {assignment.args[0], makeConstant(value, assignment[1].location)})}),
+          module);
   }
   // A loop over a constant tuple is written out, so that each round has its own types.
   if (statement.is(Head::For) && statement[0].is(Head::Assign) && statement[0][1].is(Head::Name))
-    if (Value tuple = constantNamed(statement[0][1], module); tuple && isTuple(tuple.type()) && !llvm::all_equal(tuple.type()->parameters)) {
+    if (Value tuple = constantNamed(statement[0][1], module);
+        tuple && isTuple(tuple.type()) && !llvm::all_equal(tuple.type()->parameters)) {
       for (size_t index = 0; index < tuple.type()->parameters.size(); ++index) {
-        const Node *one = makeNode(Head::Tuple, statement[0][1].location, {makeConstant(tuple.field(index), statement[0][1].location)});
-        inferStatement(*withArgs(statement, {withArgs(statement[0], {statement[0].args[0], one}), statement.args[1]}), module);
+        const Node *one = makeNode(Head::Tuple, statement[0][1].location,
+                                   {makeConstant(tuple.field(index), statement[0][1].location)});
+        inferStatement(*withArgs(statement, {withArgs(statement[0], {statement[0].args[0], one}), statement.args[1]}),
+                       module);
       }
       return nothingValue();
     }
@@ -87,21 +96,27 @@ void Analyzer::assume(Binding &binding, const Type *type) {
 }
 
 /// Gives whether any global's type has changed.
-bool Analyzer::applyAssignments(const Specialization &root, bool replaces) {
+bool Analyzer::applyAssignments(const Specialization &root, Update update) {
   bool changed = false;
+  const Instruction *lastAssignment = nullptr;
+  for (const Block &block : root.code->blocks)
+    for (const Instruction &instruction : block.instructions)
+      lastAssignment = instruction.op == Op::SetGlobal ? &instruction : lastAssignment;
   for (const Specialization *function : userFunctionsOf(root))
     forEachStep(*function, [&](const Instruction &instruction, const Step &step) {
       if (instruction.op != Op::SetGlobal || instruction.binding->value || instruction.binding->isImported)
         return;
       Binding &binding = *instruction.binding;
       Abstract value = step.operands[0];
+      if (update == Update::FirstOnly && (binding.assumedType || &instruction == lastAssignment))
+        return;
       if (instruction.definesConstant && value.isFoldable() && !uncertainty)
         return defineGlobal(binding, value.constant(), instruction.location);
       binding.isConstant |= instruction.definesConstant;
       if (step.operands.size() > 1)
         binding.declaredType = step.operands[1].asType();
       const Type *old = binding.assumedType ? binding.assumedType : core.bottom;
-      const Type *type = (replaces && function == &root ? value : join(Abstract(old), value)).type();
+      const Type *type = (update == Update::Replace && function == &root ? value : join(Abstract(old), value)).type();
       changed |= type != old;
       if (!type->isBottom())
         assume(binding, type);
@@ -117,18 +132,23 @@ void Analyzer::inferStatement(const Node &statement, Module &module) {
     for (const Instruction &instruction : block.instructions)
       if (instruction.op == Op::Define)
         evaluate(*instruction.syntax, module);
-  // A plain assignment replaces what is known. Any other may or may not happen, and may feed back into its own statement.
-  bool replaces = !uncertainty && (statement.is(Head::Assign) || statement.is(Head::Update) || statement.is(Head::Const));
+  // A plain assignment replaces what is known. Any other may or may not happen, and may feed back into its own
+  // statement.
+  bool replaces =
+      !uncertainty && (statement.is(Head::Assign) || statement.is(Head::Update) || statement.is(Head::Const));
   const Specialization *root = &session.inference.inferStatement(code);
-  while (!replaces && applyAssignments(*root, false))
+  while (applyAssignments(*root, replaces ? Update::FirstOnly : Update::Widen))
     root = &session.inference.inferStatement(code);
   std::vector<LaunchSite> launches;
+  size_t knownErrors = hostErrors.size();
   checkHostCode(*root, hostErrors, launches);
+  if (!forCode && hostErrors.size() > knownErrors)
+    checkHostCode(session.inference.recovering().inferStatement(code), hostErrors, launches);
   if (findsLaunches)
     for (const LaunchSite &launch : launches)
       checkLaunch(launch);
   if (replaces)
-    applyAssignments(*root, true);
+    applyAssignments(*root, Update::Replace);
   for (const Block &block : code.blocks)
     for (const Instruction &instruction : block.instructions)
       if (instruction.op == Op::SetGlobal && !instruction.binding->value && !instruction.binding->assumedType)
@@ -139,10 +159,12 @@ void Analyzer::checkLaunch(const LaunchSite &launch) {
   if (forCode && !launch.isUsers)
     return;
   if (!launch.call) {
-    Diagnostic unknown(DiagnosticKind::UnknownLaunch, launch.location, "the types of this launch's arguments are not known without running the program");
+    Diagnostic unknown(DiagnosticKind::UnknownLaunch, launch.location,
+                       "the types of this launch's arguments are not known without running the program");
     unknown.severity = forCode ? Severity::Error : Severity::Warning;
     if (launch.isUsers && (forCode || hostErrors.empty()))
-      diagnostics.push_back(unknown.help("name them to `krn compile`, as in `--kernel 'f(CuDeviceVector{Float32}, Int)'`"));
+      diagnostics.push_back(
+          unknown.help("name them to `krn compile`, as in `--kernel 'f(CuDeviceVector{Float32}, Int)'`"));
     if (launch.isUsers && forCode)
       llvm::append_range(diagnostics, hostErrors);
     return;
@@ -158,14 +180,18 @@ void Analyzer::checkLaunch(const LaunchSite &launch) {
     values.push_back(arguments[4].field(index).isFoldable() ? arguments[4].field(index) : Abstract(core.nothing));
   }
   std::string problem;
-  KernelOptions options = kernelOptions(Abstract::ofFields(namedTupleType(names, typesOf(values)), values).constant(), problem);
+  KernelOptions options =
+      kernelOptions(Abstract::ofFields(namedTupleType(names, typesOf(values)), values).constant(), problem);
   Diagnostics found;
   if (!problem.empty())
     found.emplace_back(DiagnosticKind::InvalidArgument, launch.location, problem);
-  const Specialization *root = checkKernel(session.inference, types, launch.location, {.warnings = !forCode, .needsValues = forCode}, found);
+  const Specialization *root =
+      checkKernel(session.inference, types, launch.location, {.warnings = !forCode, .needsValues = forCode}, found);
   if (launch.isCertain || !hasErrors(found))
     llvm::append_range(diagnostics, found);
-  if (root && launch.isUsers && llvm::none_of(kernels, [&](const KernelRequest &old) { return old.root == root && old.options.name == options.name; }))
+  if (root && launch.isUsers && llvm::none_of(kernels, [&](const KernelRequest &old) {
+        return old.root == root && old.options.name == options.name;
+      }))
     kernels.push_back({root, options});
 }
 
@@ -174,7 +200,9 @@ void Analyzer::addKernel(const std::string &signature) {
   ParsedFile parsed = parse(source);
   Location whole{source.base, static_cast<uint32_t>(signature.size())};
   if (parsed.errors.empty() && (parsed.statements.size() != 1 || !parsed.statements[0]->is(Head::Call)))
-    parsed.errors.emplace_back(DiagnosticKind::Syntax, whole, "expected a function and the types of its arguments, as in `f(CuDeviceVector{Float32}, Int32)`");
+    parsed.errors.emplace_back(
+        DiagnosticKind::Syntax, whole,
+        "expected a function and the types of its arguments, as in `f(CuDeviceVector{Float32}, Int32)`");
   if (!parsed.errors.empty())
     return llvm::append_range(diagnostics, parsed.errors);
   Module::main().use(*LibraryLoader::instance->package(KRN_SYMBOL("CUDA")));
@@ -184,10 +212,12 @@ void Analyzer::addKernel(const std::string &signature) {
   for (const Node *argument : call.from(1)) {
     const Type *type = evaluator.evaluateType(argument->is(Head::Decl) ? *argument->args.back() : *argument);
     // An array's address space, if left open, is global memory.
-    if (std::string ignored; type && type->is(TypeKind::UnionAll) && !type->body()->is(TypeKind::UnionAll) && type->body()->name && type->body()->name->name.is("CuDeviceArray"))
+    if (std::string ignored; type && type->is(TypeKind::UnionAll) && !type->body()->is(TypeKind::UnionAll) &&
+                             type->body()->name && type->body()->name->name.is("CuDeviceArray"))
       type = applyType(type, literalType(intValue(1)), ignored);
     if (type && !type->isConcrete)
-      evaluator.error.emplace(DiagnosticKind::KernelArgument, argument->location, ticked(toString(type)) + " is not a concrete type");
+      evaluator.error.emplace(DiagnosticKind::KernelArgument, argument->location,
+                              ticked(toString(type)) + " is not a concrete type");
     types.push_back(type);
   }
   if (evaluator.error)

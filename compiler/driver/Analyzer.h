@@ -6,7 +6,8 @@
 
 namespace krn {
 
-/// Definitions take effect as usual. Every other statement is inferred, and tells the types of the globals that it sets.
+/// Definitions take effect as usual. Every other statement is inferred, and tells the types of the globals that it
+/// sets.
 class Analyzer final : public TopLevel {
 public:
   /// With `forCode`, only what stands in the way of compiling the user's kernels is an error.
@@ -28,7 +29,12 @@ private:
   /// The value of an expression that touches nothing outside itself and gives immutable data, or an empty one.
   Value knownValue(const Node &expression, Module &module);
   void inferStatement(const Node &statement, Module &module);
-  bool applyAssignments(const Specialization &root, bool replaces);
+  enum class Update : uint8_t {
+    Widen,
+    Replace,
+    FirstOnly, ///< Only for globals that have no type yet, and that the rest of the statement could read.
+  };
+  bool applyAssignments(const Specialization &root, Update update);
   void assume(Binding &binding, const Type *type);
   void checkLaunch(const LaunchSite &launch);
 

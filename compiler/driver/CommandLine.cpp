@@ -6,17 +6,23 @@ namespace krn {
 namespace {
 
 void addFormat(CLI::App &command, CommandLine &line) {
-  command.add_option("--format", line.format, "How errors are written; json gives one object a line")->check(CLI::IsMember({"text", "json"}));
+  command.add_option("--format", line.format, "How errors are written; json gives one object a line")
+      ->check(CLI::IsMember({"text", "json"}));
 }
 
 void addBounds(CLI::App &command, CommandLine &line) {
-  command.add_option("--check-bounds", line.checkBounds, "yes: even under @inbounds; no: never in compiled code")->check(CLI::IsMember({"yes", "no", "auto"}));
+  command.add_option("--check-bounds", line.checkBounds, "yes: even under @inbounds; no: never in compiled code")
+      ->check(CLI::IsMember({"yes", "no", "auto"}));
 }
 
 void addDevice(CLI::App &command, CommandLine &line) {
-  command.add_option("--device", line.device, "Where kernels run; auto takes the GPU if there is one")
-      ->envname("KRN_DEVICE")->check(CLI::IsMember({"auto", "gpu", "cpu"}));
+  command
+      .add_option("--device", line.device,
+                  "Where kernels run; auto takes the GPU if there is one. Default: $KRN_DEVICE")
+      ->take_last()
+      ->check(CLI::IsMember({"auto", "gpu", "cpu"}));
   command.add_flag("--sanitize", line.sanitize, "Find races, divergent barriers and bad accesses, on the CPU device");
+  command.add_flag("--no-specialize", line.general, "Never compile a kernel again for the sizes of a launch");
   addBounds(command, line);
   addFormat(command, line);
 }
@@ -27,7 +33,8 @@ int parseCommandLine(int count, char **arguments, CommandLine &line) {
   constexpr int kWrongUsage = 2;
   CLI::App app("Compiles and runs GPU kernels written in a subset of Julia.", "krn");
   app.set_version_flag("--version", "krn " KRN_VERSION);
-  app.footer("Examples:\n  krn vadd.krn               the same as `krn run vadd.krn`\n  krn -e 'println(1 + 1)'\n  krn                        the REPL");
+  app.footer("Examples:\n  krn vadd.krn               the same as `krn run vadd.krn`\n  krn -e 'println(1 + 1)'\n  krn "
+             "                       the REPL");
   CLI::App &run = *app.add_subcommand("run", "Run a program");
   addDevice(run, line);
   run.add_option("-e,--eval", line.code, "Run this code, and no file")->allow_extra_args(false);
@@ -35,13 +42,19 @@ int parseCommandLine(int count, char **arguments, CommandLine &line) {
   run.positionals_at_end()->footer("Examples:\n  krn run vadd.krn 1000\n  krn run --sanitize reduce.krn");
   CLI::App &compile = *app.add_subcommand("compile", "Compile a program's kernels; runs nothing and needs no GPU");
   compile.add_option("FILE", line.file, "The program")->required();
-  compile.add_option("--kernel", line.kernels, "A kernel and its argument types, in place of those that the program launches")->allow_extra_args(false);
+  compile
+      .add_option("--kernel", line.kernels,
+                  "A kernel and its argument types, in place of those that the program launches")
+      ->allow_extra_args(false);
   compile.add_option("--arch", line.architecture, "The chip")->capture_default_str();
-  compile.add_option("--emit", line.emit, "What to write")->capture_default_str()->check(CLI::IsMember({"ast", "ir", "typed", "llvm", "ptx", "cubin"}));
+  compile.add_option("--emit", line.emit, "What to write")
+      ->capture_default_str()
+      ->check(CLI::IsMember({"ast", "ir", "typed", "llvm", "ptx", "cubin"}));
   compile.add_option("-o", line.output, "Where to write it, in place of standard output");
   addBounds(compile, line);
   addFormat(compile, line);
-  compile.footer("Examples:\n  krn compile vadd.krn -o vadd.ptx\n  krn compile lib.krn --kernel 'scale!(CuDeviceVector{Float32}, Float32)' --emit=cubin -o scale.cubin");
+  compile.footer("Examples:\n  krn compile vadd.krn -o vadd.ptx\n  krn compile lib.krn --kernel "
+                 "'scale!(CuDeviceVector{Float32}, Float32)' --emit=cubin -o scale.cubin");
   CLI::App &check = *app.add_subcommand("check", "Report a program's errors; runs nothing and needs no GPU");
   check.add_option("FILE", line.file, "The program")->required();
   addFormat(check, line);
@@ -58,6 +71,8 @@ int parseCommandLine(int count, char **arguments, CommandLine &line) {
   bool implied = words.empty() || !known.contains(words[0]);
   if (implied)
     words.insert(words.begin(), "run");
+  if (const char *device = std::getenv("KRN_DEVICE"); device && *device && (words[0] == "run" || words[0] == "repl"))
+    words.insert(words.begin() + 1, std::string("--device=") + device);
   try {
     app.parse(std::vector(words.rbegin(), words.rend()));
     if (run && !implied && line.code.empty() && line.arguments.empty())
@@ -67,7 +82,11 @@ int parseCommandLine(int count, char **arguments, CommandLine &line) {
   }
   using Command = CommandLine::Command;
   bool prompts = repl || (run && line.code.empty() && line.arguments.empty());
-  line.command = compile ? Command::Compile : check ? Command::Check : info ? Command::VersionInfo : prompts ? Command::Repl : Command::Run;
+  line.command = compile   ? Command::Compile
+                 : check   ? Command::Check
+                 : info    ? Command::VersionInfo
+                 : prompts ? Command::Repl
+                           : Command::Run;
   if (line.command == Command::Run && line.code.empty()) {
     line.file = line.arguments[0];
     line.arguments.erase(line.arguments.begin());

@@ -62,7 +62,8 @@ std::string listing(llvm::ArrayRef<KernelRequest> kernels, bool typed) {
   for (const KernelRequest &kernel : kernels)
     for (const Specialization *function : userFunctionsOf(*kernel.root))
       if (listed.insert(typed ? static_cast<const void *>(function) : function->code).second)
-        text += (typed ? toString(*function) : signatureText(*function->method) + "\n" + toString(*function->code)) + "\n";
+        text +=
+            (typed ? toString(*function) : signatureText(*function->method) + "\n" + toString(*function->code)) + "\n";
   return text;
 }
 
@@ -71,7 +72,8 @@ int compile(Session &session, const CommandLine &line) {
   auto spelling = [](int capability) { return "sm_" + std::to_string(capability); };
   auto capability = llvm::find_if(known, [&](int each) { return spelling(each) == line.architecture; });
   if (capability == known.end()) {
-    report(Diagnostic(DiagnosticKind::Toolchain, {}, "unknown architecture " + ticked(line.architecture)).help("use one of " + llvm::join(llvm::map_range(known, spelling), ", ")));
+    report(Diagnostic(DiagnosticKind::Toolchain, {}, "unknown architecture " + ticked(line.architecture))
+               .help("use one of " + llvm::join(llvm::map_range(known, spelling), ", ")));
     return 2;
   }
   if (line.emit == "ast")
@@ -86,11 +88,13 @@ int compile(Session &session, const CommandLine &line) {
   if (hasErrors(analyzer.diagnostics))
     return 1;
   if (analyzer.kernels.empty())
-    return fail(Diagnostic(DiagnosticKind::UnknownLaunch, {}, ticked(line.file) + " launches no kernel", Severity::Error)
-                    .help("name one, as in `--kernel 'f(CuDeviceVector{Float32}, Int)'`"));
+    return fail(
+        Diagnostic(DiagnosticKind::UnknownLaunch, {}, ticked(line.file) + " launches no kernel", Severity::Error)
+            .help("name one, as in `--kernel 'f(CuDeviceVector{Float32}, Int)'`"));
   if (line.emit == "ir" || line.emit == "typed")
     return write(line.output, listing(analyzer.kernels, line.emit == "typed"));
-  CompiledKernels compiled = compileToPtx(analyzer.kernels, {.capability = *capability, .stopAtLlvm = line.emit == "llvm", .standalone = true});
+  CompiledKernels compiled = compileToPtx(
+      analyzer.kernels, {.capability = *capability, .stopAtLlvm = line.emit == "llvm", .standalone = true});
   if (!compiled.error.empty())
     return fail({DiagnosticKind::Toolchain, {}, compiled.error});
   if (compiled.staticSharedBytes > kMaxStaticShared)
@@ -106,8 +110,13 @@ int compile(Session &session, const CommandLine &line) {
 
 void runCommand(const CommandLine &line) {
   setDiagnosticFormat(line.format == "json" ? DiagnosticFormat::Json : DiagnosticFormat::Text);
-  boundsPolicy = line.sanitize || line.checkBounds == "yes" ? BoundsPolicy::Always : line.checkBounds == "no" ? BoundsPolicy::Never : BoundsPolicy::AsWritten;
-  Session session({line.sanitize || line.device == "cpu" ? DeviceChoice::Cpu : line.device == "gpu" ? DeviceChoice::Gpu : DeviceChoice::Auto, line.sanitize});
+  boundsPolicy = line.sanitize || line.checkBounds == "yes" ? BoundsPolicy::Always
+                 : line.checkBounds == "no"                 ? BoundsPolicy::Never
+                                                            : BoundsPolicy::AsWritten;
+  Session session({line.sanitize || line.device == "cpu" ? DeviceChoice::Cpu
+                   : line.device == "gpu"                ? DeviceChoice::Gpu
+                                                         : DeviceChoice::Auto,
+                   line.sanitize, !line.general});
   session.interpreter.programFile = line.file;
   session.interpreter.arguments = line.arguments;
   switch (line.command) {

@@ -14,7 +14,7 @@ struct CommandLine {
   std::vector<std::string> code; ///< From `-e`.
   std::vector<std::string> arguments;
   std::string device = "auto", checkBounds = "auto", format = "text";
-  bool sanitize = false;
+  bool sanitize = false, general = false;
 
   std::vector<std::string> kernels;
   std::string emit = "ptx", architecture = "sm_90", output = "-";

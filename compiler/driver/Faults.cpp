@@ -6,11 +6,14 @@
 namespace krn {
 namespace {
 
-std::string nameOf(const SourceFrame &frame) { return functionName(frame.method->parameterTypes->parameters[0]->unwrapped()); }
+std::string nameOf(const SourceFrame &frame) {
+  return functionName(frame.method->parameterTypes->parameters[0]->unwrapped());
+}
 
 /// From 1, as the program counts.
 std::string positionText(const std::array<int32_t, 3> &position) {
-  return "(" + std::to_string(position[0] + 1) + ", " + std::to_string(position[1] + 1) + ", " + std::to_string(position[2] + 1) + ")";
+  return "(" + std::to_string(position[0] + 1) + ", " + std::to_string(position[1] + 1) + ", " +
+         std::to_string(position[2] + 1) + ")";
 }
 
 std::string threadText(const std::array<int32_t, 3> &block, const std::array<int32_t, 3> &thread) {
@@ -39,7 +42,7 @@ void addCalls(Diagnostic &diagnostic, const CallChain &chain, Location launch) {
 /// Rebuilds a value from its scalars, which are one to a word.
 Value readValue(const Type *type, const uint64_t *&word, const SiteTable &table) {
   if (type == core.string)
-    return *word++ - 1 < table.strings.size() ? table.strings[word[-1] - 1] : stringValue("");
+    return table.strings.at(*word++);
   if (type->isPrimitive())
     return Value::ofBits(type, *word++);
   std::vector<Value> fields;
@@ -69,11 +72,11 @@ Value Launcher::checkFaults() {
 Value Launcher::raiseFault(const FaultRecord &fault) {
   Interpreter &interpreter = Interpreter::get();
   const Launch &launch = launches.at(fault.launch);
-  const Site &site = launch.kernel->sites.sites.at(fault.site);
+  const Site &site = launch.sites->sites.at(fault.site);
   std::vector<Value> thrown;
   const uint64_t *word = fault.words.data();
   for (Abstract part : site.thrown)
-    thrown.push_back(part.isConstant() ? part.constant() : readValue(part.type(), word, launch.kernel->sites));
+    thrown.push_back(part.isConstant() ? part.constant() : readValue(part.type(), word, *launch.sites));
   Value cause = interpreter.callBase("build_exception", thrown);
   cause = cause ? cause : interpreter.catchPending();
   Value text = interpreter.callBase("error_text", {&cause, 1});
@@ -96,7 +99,9 @@ Value Launcher::raiseFault(const FaultRecord &fault) {
 Diagnostics Launcher::describeFindings(const std::vector<Finding> &findings, const Launch &launch) const {
   constexpr size_t kMaxShown = 3;
   using Kind = Finding::Kind;
-  auto chainOf = [&](const Finding::Party &party) -> const CallChain & { return launch.kernel->sites.sites.at(party.site).chain; };
+  auto chainOf = [&](const Finding::Party &party) -> const CallChain & {
+    return launch.sites->sites.at(party.site).chain;
+  };
   auto who = [](const Finding::Party &party) { return threadText(party.block, party.thread); };
   auto lineOf = [&](const Finding::Party &party) { return positionOf(placeOf(chainOf(party))).line; };
   // A race or a divergence comes first, since reads of unwritten memory often follow from one.
@@ -108,38 +113,53 @@ Diagnostics Launcher::describeFindings(const std::vector<Finding> &findings, con
     const Finding::Party &first = finding.first, &second = finding.second.value_or(first);
     std::pair<unsigned, unsigned> lines = std::minmax({lineOf(first), lineOf(second)});
     bool follows = llvm::any_of(explained, [&](auto old) {
-      return old == lines || (finding.kind == Kind::Uninitialized && (old.first == lines.first || old.second == lines.first));
+      return old == lines ||
+             (finding.kind == Kind::Uninitialized && (old.first == lines.first || old.second == lines.first));
     });
     if (follows || result.size() == kMaxShown)
       continue;
     explained.push_back(lines);
-    std::string memory = std::to_string(finding.bytes) + " bytes at offset " + std::to_string(finding.offset) + (finding.inShared ? " of shared memory" : " of an array in global memory");
+    std::string memory = std::to_string(finding.bytes) + " bytes at offset " + std::to_string(finding.offset) +
+                         (finding.inShared ? " of shared memory" : " of an array in global memory");
     Location place = placeOf(chainOf(first)), other = placeOf(chainOf(second));
     switch (finding.kind) {
     case Kind::Race:
-      result.emplace_back(DiagnosticKind::DataRace, place, "data race: " + who(first) + " " + verbOf(first.access) + " " + memory)
+      result
+          .emplace_back(DiagnosticKind::DataRace, place,
+                        "data race: " + who(first) + " " + verbOf(first.access) + " " + memory)
           .note(other, who(second) + " " + verbOf(second.access) + " the same memory here, and nothing orders the two")
           .help(first.block != second.block ? "blocks run in any order: use `CUDA.@atomic`, or a second launch"
-                : lines.first == lines.second ? "use `CUDA.@atomic` for an update, or read into a variable, call `sync_threads()`, and then write"
-                                              : "put `sync_threads()` between the two accesses");
+                : lines.first == lines.second
+                    ? "use `CUDA.@atomic` for an update, or read into a variable, call `sync_threads()`, and then write"
+                    : "put `sync_threads()` between the two accesses");
       break;
-    case Kind::DivergentBarrier: case Kind::DivergentWarp:
-      result.emplace_back(DiagnosticKind::DivergentBarrier, place, who(first) + " waits here, but not every thread of its " + (finding.kind == Kind::DivergentWarp ? "warp's mask" : "block") + " reaches this barrier")
+    case Kind::DivergentBarrier:
+    case Kind::DivergentWarp:
+      result
+          .emplace_back(DiagnosticKind::DivergentBarrier, place,
+                        who(first) + " waits here, but not every thread of its " +
+                            (finding.kind == Kind::DivergentWarp ? "warp's mask" : "block") + " reaches this barrier")
           .help("move it out of the branch, so that all the threads reach it");
       if (finding.second)
         result.back().note(other, who(second) + " waits here instead");
       break;
     case Kind::SkippedBarrier:
-      result.emplace_back(DiagnosticKind::DivergentBarrier, place, who(first) + " waits here, but not every thread of its block reaches this barrier")
+      result
+          .emplace_back(DiagnosticKind::DivergentBarrier, place,
+                        who(first) + " waits here, but not every thread of its block reaches this barrier")
           .note(other, who(second) + " goes around it, and on to here")
           .help("move it out of the branch, so that all the threads reach it");
       break;
     case Kind::Uninitialized:
-      result.emplace_back(DiagnosticKind::UninitializedRead, place, who(first) + " reads uninitialized memory: nothing has written the " + memory)
-          .help(finding.inShared ? "shared memory starts with junk: write it first" : "`similar` and `undef` leave junk: use `CUDA.zeros`, or write the array first");
+      result
+          .emplace_back(DiagnosticKind::UninitializedRead, place,
+                        who(first) + " reads uninitialized memory: nothing has written the " + memory)
+          .help(finding.inShared ? "shared memory starts with junk: write it first"
+                                 : "`similar` and `undef` leave junk: use `CUDA.zeros`, or write the array first");
       break;
     case Kind::OutOfBounds:
-      result.emplace_back(DiagnosticKind::InvalidAccess, place, who(first) + " " + verbOf(first.access) + " memory out of bounds of every array");
+      result.emplace_back(DiagnosticKind::InvalidAccess, place,
+                          who(first) + " " + verbOf(first.access) + " memory out of bounds of every array");
       break;
     }
     addCalls(result.back(), chainOf(first), launch.location);

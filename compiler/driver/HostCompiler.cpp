@@ -34,18 +34,22 @@ void handBack(Value *target, uint64_t tag, uint64_t payload) {
 
 /// A loop that defines things could withdraw its own code while it runs.
 bool canCompile(const Code &code, BlockId head) {
-  return llvm::none_of(llvm::ArrayRef(code.blocks).slice(head, code.blocks[head].loopEnd - head + 1), [&](const Block &block) {
-    return llvm::any_of(block.instructions, [&](const Instruction &each) {
-      bool includes = each.op == Op::Call && each.operands[0].isConstant && code.constants[each.operands[0].index].type()->name->builtin == Builtin::Include;
-      return each.op == Op::Define || each.definesConstant || includes;
-    });
-  });
+  return llvm::none_of(
+      llvm::ArrayRef(code.blocks).slice(head, code.blocks[head].loopEnd - head + 1), [&](const Block &block) {
+        return llvm::any_of(block.instructions, [&](const Instruction &each) {
+          bool includes = each.op == Op::Call && each.operands[0].isConstant &&
+                          code.constants[each.operands[0].index].type()->name->builtin == Builtin::Include;
+          return each.op == Op::Define || each.definesConstant || includes;
+        });
+      });
 }
 
 } // namespace
 
 HostCompiler::HostCompiler(Inference &inference) : inference(inference) {
-  auto define = [](const char *name, auto *function) { defineRuntimeSymbol(name, reinterpret_cast<const void *>(function)); };
+  auto define = [](const char *name, auto *function) {
+    defineRuntimeSymbol(name, reinterpret_cast<const void *>(function));
+  };
   define("krn_step", step);
   define("krn_trace", trace);
   define("krn_allocate", allocateFields);
@@ -66,7 +70,8 @@ void HostCompiler::compile(const Match &match) {
   match.compiled = reinterpret_cast<decltype(match.compiled)>(entry);
 }
 
-const HostCompiler::Variant *HostCompiler::compileLoop(const Code &code, const Method *method, BlockId head, const Value *registers) {
+const HostCompiler::Variant *HostCompiler::compileLoop(const Code &code, const Method *method, BlockId head,
+                                                       const Value *registers) {
   constexpr size_t kMaxGuessingVariants = 4, kMaxVariants = 64;
   std::shared_ptr<void> &slot = code.blocks[head].compiled;
   if (!slot)
@@ -76,8 +81,9 @@ const HostCompiler::Variant *HostCompiler::compileLoop(const Code &code, const M
   for (const Variant &variant : variants) {
     auto fits = [&](unsigned index) {
       Abstract expected = variant.root->entry[index];
-      return expected == expected.widened() ? registers[index].type() == (expected.isBottom() ? nullptr : expected.type())
-                                            : identical(registers[index], expected.constant());
+      return expected == expected.widened()
+                 ? registers[index].type() == (expected.isBottom() ? nullptr : expected.type())
+                 : identical(registers[index], expected.constant());
     };
     if (variant.root->isValid() && llvm::all_of(live.set_bits(), fits) &&
         llvm::all_of(variant.globals, [](auto guess) { return guess.first->value.type() == guess.second; }))
@@ -85,13 +91,15 @@ const HostCompiler::Variant *HostCompiler::compileLoop(const Code &code, const M
   }
   size_t valid = llvm::count_if(variants, [](const Variant &variant) { return variant.root->isValid(); });
   // Each further variant has to earn its compiling.
-  if (valid >= kMaxVariants || !canCompile(code, head) || (valid > 0 && Interpreter::get().jit != JitPolicy::Always && ++code.blocks[head].misses % 2 == 1))
+  if (valid >= kMaxVariants || !canCompile(code, head) ||
+      (valid > 0 && Interpreter::get().jit != JitPolicy::Always && ++code.blocks[head].misses % 2 == 1))
     return nullptr;
   llvm::TimeTraceScope timing("CompileLoop");
   llvm::SaveAndRestore allocations(hostAllocations());
   std::vector<Abstract> slots(code.slotCount());
   for (unsigned index : live.set_bits()) {
-    bool isTypeVariable = method && index < static_cast<size_t>(code.entryCount) && index + method->variables.size() >= static_cast<size_t>(code.entryCount);
+    bool isTypeVariable = method && index < static_cast<size_t>(code.entryCount) &&
+                          index + method->variables.size() >= static_cast<size_t>(code.entryCount);
     if (registers[index])
       slots[index] = isTypeVariable ? Abstract::of(registers[index]) : Abstract(registers[index].type());
   }
@@ -100,17 +108,20 @@ const HostCompiler::Variant *HostCompiler::compileLoop(const Code &code, const M
     if (step.isGuarded)
       variant.globals.emplace_back(instruction.binding->resolve(), step.result.type());
   });
-  variant.entry = reinterpret_cast<decltype(variant.entry)>(compileHostCode(*variant.root, Interpreter::get().interactive));
+  variant.entry =
+      reinterpret_cast<decltype(variant.entry)>(compileHostCode(*variant.root, Interpreter::get().interactive));
   return &variants.emplace_back(std::move(variant));
 }
 
-std::optional<Resumption> HostCompiler::runLoop(const Code &code, const Method *method, BlockId head, Value *registers) {
+std::optional<Resumption> HostCompiler::runLoop(const Code &code, const Method *method, BlockId head,
+                                                Value *registers) {
   const Variant *variant = compileLoop(code, method, head, registers);
   if (!variant)
     return std::nullopt;
   uint64_t exit = variant->entry(registers);
   displaced.clear();
-  return Resumption{static_cast<BlockId>(exit >> 32 & INT32_MAX), static_cast<uint32_t>(exit), static_cast<bool>(exit >> 63)};
+  return Resumption{static_cast<BlockId>(exit >> 32 & INT32_MAX), static_cast<uint32_t>(exit),
+                    static_cast<bool>(exit >> 63)};
 }
 
 } // namespace krn

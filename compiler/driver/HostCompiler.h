@@ -4,7 +4,6 @@
 #include "eval/Interpreter.h"
 #include "infer/Inference.h"
 
-
 namespace krn {
 
 class HostCompiler {

@@ -21,19 +21,23 @@ std::vector<int64_t> positiveIntegers(const Value &value) {
   return numbers.size() == items.size() && numbers.size() <= 3 ? numbers : std::vector<int64_t>();
 }
 
-int64_t product(llvm::ArrayRef<int64_t> numbers) { return std::accumulate(numbers.begin(), numbers.end(), int64_t{1}, std::multiplies()); }
+int64_t product(llvm::ArrayRef<int64_t> numbers) {
+  return std::accumulate(numbers.begin(), numbers.end(), int64_t{1}, std::multiplies());
+}
 
 std::string shapeText(const std::array<int64_t, 3> &extent) {
   std::string text = std::to_string(extent[0]);
   if (extent[1] != 1 || extent[2] != 1)
-    text = "(" + text + ", " + std::to_string(extent[1]) + (extent[2] == 1 ? "" : ", " + std::to_string(extent[2])) + ")";
+    text =
+        "(" + text + ", " + std::to_string(extent[1]) + (extent[2] == 1 ? "" : ", " + std::to_string(extent[2])) + ")";
   return text;
 }
 
 } // namespace
 
 KernelOptions kernelOptions(const Value &values, std::string &problem) {
-  constexpr std::array<std::string_view, 12> kNames{"threads", "blocks", "shmem", "stream", "launch", "dynamic", "name", "maxthreads",
+  constexpr std::array<std::string_view, 12> kNames{"threads",    "blocks",        "shmem",   "stream",
+                                                    "launch",     "dynamic",       "name",    "maxthreads",
                                                     "minthreads", "blocks_per_sm", "maxregs", "fastmath"};
   KernelOptions options;
   for (auto [index, name] : llvm::enumerate(values.type()->layout().names)) {
@@ -48,7 +52,8 @@ KernelOptions kernelOptions(const Value &values, std::string &problem) {
     else if ((name.is("blocks_per_sm") || name.is("maxregs")) && numbers.size() == 1)
       (name.is("maxregs") ? options.maxRegisters : options.blocksPerMultiprocessor) = numbers[0];
     else if (std::string_view closest = closestName(name.text(), kNames); !llvm::is_contained(kNames, name.text()))
-      problem = "`@cuda` has no option " + ticked(name.text()) + (closest.empty() ? "" : "; did you mean " + ticked(closest) + "?");
+      problem = "`@cuda` has no option " + ticked(name.text()) +
+                (closest.empty() ? "" : "; did you mean " + ticked(closest) + "?");
     else if (llvm::find(kNames, name.text()) < kNames.begin() + 4)
       problem = ticked(name.text()) + " belongs to the launch, so it cannot go with `launch=false`";
     else if (value.type() != core.nothing)
@@ -62,7 +67,8 @@ int Launcher::capability() {
   int actual = 10 * device().attribute(attribute::kMajor) + device().attribute(attribute::kMinor);
   std::vector<int> known = supportedCapabilities();
   if (actual < known[0])
-    throw DeviceError("this GPU has compute capability " + std::to_string(actual / 10) + "." + std::to_string(actual % 10) +
+    throw DeviceError("this GPU has compute capability " + std::to_string(actual / 10) + "." +
+                      std::to_string(actual % 10) +
                       ", and krn needs 7.0 or later; `--device=cpu` runs kernels on the CPU device");
   return *std::prev(llvm::upper_bound(known, actual));
 }
@@ -84,7 +90,8 @@ Value Launcher::compileKernel(Location site, const Value &function, const Value 
   llvm::SaveAndRestore hostCount(hostAllocations());
   std::string problem;
   // The options may be on the stack of compiled code.
-  Kernel kernel{nullptr, function.type(), arguments.type(), Value::load(optionValues.type(), optionValues.data()), kernelOptions(optionValues, problem)};
+  Kernel kernel{nullptr, function.type(), arguments.type(), Value::load(optionValues.type(), optionValues.data()),
+                kernelOptions(optionValues, problem)};
   if (!problem.empty())
     return interpreter.raise("ArgumentError", {stringValue(problem)});
   TypeList types{function.type()};
@@ -100,13 +107,18 @@ Value Launcher::compileKernel(Location site, const Value &function, const Value 
     return interpreter.raise({tooMuchShared(compiled.staticSharedBytes, site)});
   if (!compiled.error.empty())
     return interpreter.raise({Diagnostic(DiagnosticKind::Toolchain, site, compiled.error)});
-  const std::vector<int64_t> &bounds = kernel.options.exactThreads.empty() ? kernel.options.maxThreads : kernel.options.exactThreads;
+  const std::vector<int64_t> &bounds =
+      kernel.options.exactThreads.empty() ? kernel.options.maxThreads : kernel.options.exactThreads;
   compiled.image.maxThreads = bounds.empty() ? 0 : product(bounds);
   llvm::TimeTraceScope timing("LoadKernel");
-  kernel.handle = device().load(compiled.image);
-  kernel.sites = std::move(compiled.sites);
-  kernel.maxThreads = device().kernelAttribute(kernel.handle, attribute::kKernelMaxThreads);
-  kernel.staticShared = device().kernelAttribute(kernel.handle, attribute::kKernelShared);
+  kernel.general.handle = device().load(compiled.image);
+  kernel.general.sites = std::move(compiled.sites);
+  kernel.maxThreads = device().kernelAttribute(kernel.general.handle, attribute::kKernelMaxThreads);
+  kernel.staticShared = device().kernelAttribute(kernel.general.handle, attribute::kKernelShared);
+  if (options.specialize && device().isGpu() && site && !compiled.image.launchesKernels) {
+    llvm::erase_if(types, [](const Type *type) { return type->isSingleton(); });
+    kernel.variants.emplace(types, compiled.mergeable, device().attribute(attribute::kMultiprocessors));
+  }
   llvm::SmallVector<size_t, 1> &known = kernelsByTypes[{function.type(), arguments.type()}];
   llvm::erase_if(known, [&](size_t index) { return !kernels[index].root->isValid(); });
   known.push_back(kernels.size());
@@ -120,33 +132,55 @@ CompiledKernels Launcher::compile(const KernelRequest &request) {
   return compileForCpu(request, options.sanitize, Interpreter::get().interactive);
 }
 
-Diagnostic tooMuchShared(uint64_t bytes, Location location) {
-  return Diagnostic(DiagnosticKind::SharedSize, location, "this kernel has " + std::to_string(bytes) + " bytes of static shared memory, and the limit is " + std::to_string(kMaxStaticShared))
-      .help("`CuDynamicSharedArray`, with `shmem=` at the launch, can have more");
-}
-
 std::string Launcher::shapeProblem(const Kernel &kernel, const LaunchShape &shape) {
   for (size_t axis = 0; axis < 3; ++axis) {
     if (shape.grid[axis] < 1 || shape.block[axis] < 1)
-      return (shape.grid[axis] < 1 ? "blocks=" + shapeText(shape.grid) : "threads=" + shapeText(shape.block)) + " is empty, and a launch needs at least 1";
+      return (shape.grid[axis] < 1 ? "blocks=" + shapeText(shape.grid) : "threads=" + shapeText(shape.block)) +
+             " is empty, and a launch needs at least 1";
     if (shape.grid[axis] > maxGrid[axis])
-      return "blocks=" + shapeText(shape.grid) + " exceeds the limit of " + std::to_string(maxGrid[axis]) + " along " + "xyz"[axis];
+      return "blocks=" + shapeText(shape.grid) + " exceeds the limit of " + std::to_string(maxGrid[axis]) + " along " +
+             "xyz"[axis];
     if (shape.block[axis] > maxBlock[axis])
-      return "threads=" + shapeText(shape.block) + " exceeds the limit of " + std::to_string(maxBlock[axis]) + " threads in a block along " + "xyz"[axis];
+      return "threads=" + shapeText(shape.block) + " exceeds the limit of " + std::to_string(maxBlock[axis]) +
+             " threads in a block along " + "xyz"[axis];
   }
   if (shape.threads() > kernel.maxThreads) {
     bool bounded = !kernel.options.maxThreads.empty() || !kernel.options.exactThreads.empty();
-    return "threads=" + shapeText(shape.block) + " makes " + std::to_string(shape.threads()) + " threads in a block, which exceeds the limit of " +
+    return "threads=" + shapeText(shape.block) + " makes " + std::to_string(shape.threads()) +
+           " threads in a block, which exceeds the limit of " +
            std::to_string(std::min(maxThreads, kernel.maxThreads)) +
            (kernel.maxThreads == maxThreads ? ""
-            : bounded ? " that the kernel was compiled for"
-                      : " for a kernel with " + std::to_string(device().kernelAttribute(kernel.handle, attribute::kKernelRegisters)) + " registers a thread; use fewer, or `maxregs=`");
+            : bounded
+                ? " that the kernel was compiled for"
+                : " for a kernel with " +
+                      std::to_string(device().kernelAttribute(kernel.general.handle, attribute::kKernelRegisters)) +
+                      " registers a thread; use fewer, or `maxregs=`");
   }
-  if (const std::vector<int64_t> &exact = kernel.options.exactThreads; !exact.empty() && (shape.threads() != product(exact) || !std::equal(exact.begin(), exact.end(), shape.block.begin())))
+  if (const std::vector<int64_t> &exact = kernel.options.exactThreads;
+      !exact.empty() &&
+      (shape.threads() != product(exact) || !std::equal(exact.begin(), exact.end(), shape.block.begin())))
     return "threads=" + shapeText(shape.block) + " is not the block that `minthreads` requires";
   if (shape.sharedBytes < 0 || shape.sharedBytes > maxShared - kernel.staticShared)
-    return "shmem=" + std::to_string(shape.sharedBytes) + " is outside the limit of " + std::to_string(maxShared - kernel.staticShared) + " bytes of shared memory";
+    return "shmem=" + std::to_string(shape.sharedBytes) + " is outside the limit of " +
+           std::to_string(maxShared - kernel.staticShared) + " bytes of shared memory";
   return "";
+}
+
+/// May change `shape` to the one that the code wants.
+LoadedKernel &Launcher::codeFor(Kernel &kernel, LaunchShape &shape, std::span<void *const> parameters) {
+  // A kernel object may outlive the methods that it was compiled from, and then keeps to the code that it has.
+  Variants::Variant *variant =
+      kernel.variants && kernel.root->isValid() ? kernel.variants->choose(shape, parameters) : nullptr;
+  if (!variant)
+    return kernel.general;
+  if (!variant->code.handle) {
+    llvm::SaveAndRestore hostCount(hostAllocations());
+    CompiledKernels compiled = compile({kernel.root, kernel.options, &variant->facts});
+    variant->code.handle = device().load(compiled.image);
+    variant->code.sites = std::move(compiled.sites);
+  }
+  shape.grid[0] = llvm::divideCeilSigned(shape.grid[0], variant->facts.mergedBlocks);
+  return variant->code;
 }
 
 Value Launcher::launch(Values arguments) {
@@ -154,22 +188,24 @@ Value Launcher::launch(Values arguments) {
   const Value &function = arguments[2], &values = arguments[3];
   if (function.type() != kernel.function || values.type() != kernel.arguments)
     throw DeviceError("this kernel was compiled for other types");
-  LaunchShape shape{arguments[4].as<std::array<int64_t, 3>>(), arguments[5].as<std::array<int64_t, 3>>(), arguments[6].asInt()};
+  LaunchShape shape{arguments[4].as<std::array<int64_t, 3>>(), arguments[5].as<std::array<int64_t, 3>>(),
+                    arguments[6].asInt()};
   if (std::string problem = shapeProblem(kernel, shape); !problem.empty())
     throw DeviceError("cannot launch " + ticked(kernel.root->name()) + ": " + problem);
-  auto [known, added] = kernel.launches.try_emplace(arguments[1].bits(), launches.size());
-  if (added)
-    launches.push_back({&kernel, Location::unpack(arguments[1].bits())});
-  randomKey += 0x9E3779B97F4A7C15;
-  KernelState state{status, randomKey, known->second};
   llvm::SmallVector<void *, 16> parameters;
   if (function.type()->layout().size > 0)
     parameters.push_back(function.data());
   for (const Layout::Field &field : values.type()->layout().fields)
     if (field.stored->layout().size > 0)
       parameters.push_back(values.data() + field.offset);
+  LoadedKernel &code = codeFor(kernel, shape, parameters);
+  auto [known, added] = code.launches.try_emplace(arguments[1].bits(), launches.size());
+  if (added)
+    launches.push_back({&code.sites, Location::unpack(arguments[1].bits())});
+  randomKey += 0x9E3779B97F4A7C15;
+  KernelState state{status, randomKey, known->second};
   parameters.push_back(&state);
-  timed({}, &kernel, shape, [&] { opened->launch(kernel.handle, shape, parameters, stream()); });
+  timed({}, &kernel, shape, [&] { opened->launch(code.handle, shape, parameters, stream()); });
   ++pendingLaunches;
   if (opened->isGpu())
     return nothingValue();

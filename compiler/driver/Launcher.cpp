@@ -117,7 +117,8 @@ Value Launcher::allocate(int64_t bytes) {
     if (!error.outOfMemory)
       throw;
     Value type = LibraryLoader::instance->package(KRN_SYMBOL("CUDA"))->lookup(KRN_SYMBOL("OutOfGPUMemoryError"));
-    Value exception = Interpreter::get().call(std::array{type, intValue(bytes), intValue(static_cast<int64_t>(device().memory().first))});
+    Value exception = Interpreter::get().call(
+        std::array{type, intValue(bytes), intValue(static_cast<int64_t>(device().memory().first))});
     return exception ? Interpreter::get().raise(exception) : Value();
   }
   ++allocations.count;
@@ -145,9 +146,11 @@ Value Launcher::callMemory(Builtin builtin, Values arguments) {
   auto word = [&](size_t index) { return arguments[index].bits(); };
   if (arguments.back().asInt() > 0) {
     if (builtin == Builtin::DeviceUpload)
-      timed("[copy to device]", nullptr, {}, [&] { device().upload(word(0), arguments[1].as<void *>(), word(2), stream()); });
+      timed("[copy to device]", nullptr, {},
+            [&] { device().upload(word(0), arguments[1].as<void *>(), word(2), stream()); });
     else if (builtin == Builtin::DeviceDownload)
-      timed("[copy to host]", nullptr, {}, [&] { device().download(arguments[0].as<void *>(), word(1), word(2), stream()); });
+      timed("[copy to host]", nullptr, {},
+            [&] { device().download(arguments[0].as<void *>(), word(1), word(2), stream()); });
     else if (builtin == Builtin::DeviceCopy)
       timed("[copy on device]", nullptr, {}, [&] { device().copy(word(0), word(1), word(2), stream()); });
     else
@@ -162,7 +165,7 @@ Value Launcher::callMemory(Builtin builtin, Values arguments) {
 Value Launcher::callDevice(Builtin builtin, Values arguments) {
   auto word = [&](size_t index) { return arguments[index].bits(); };
   auto number = [&](size_t index) { return arguments[index].asInt(); };
-  auto loaded = [&] { return kernels.at(word(0)).handle; };
+  auto loaded = [&] { return kernels.at(word(0)).general.handle; };
   switch (builtin) {
   case Builtin::Kernel: return findKernel(arguments);
   case Builtin::Launch: return launch(arguments);
@@ -177,16 +180,21 @@ Value Launcher::callDevice(Builtin builtin, Values arguments) {
   case Builtin::DeviceCount: return intValue(device().count());
   case Builtin::DeviceSelect:
     if (number(0) != ordinal)
-      return Interpreter::get().raise({Diagnostic(DiagnosticKind::Unsupported, {}, "krn uses one GPU in a process, which is device 0")
-                                           .help("choose it with the environment variable CUDA_VISIBLE_DEVICES")});
+      return Interpreter::get().raise(
+          {Diagnostic(DiagnosticKind::Unsupported, {}, "krn uses one GPU in a process, which is device 0")
+               .help("choose it with the environment variable CUDA_VISIBLE_DEVICES")});
     break;
+  case Builtin::DriverVersion: return intValue(device().driverVersion());
   case Builtin::DeviceReport: return stringValue(versionReport());
   case Builtin::DeviceAttribute: return intValue(device().attribute(static_cast<int>(number(0))));
   case Builtin::DeviceMemory: return std::apply(pairValue, device().memory());
   case Builtin::DeviceAllocate: return allocate(number(0));
   case Builtin::DeviceAllocations: return pairValue(allocations.count, allocations.bytes);
   case Builtin::DeviceReclaim: device().reclaim(); break;
-  case Builtin::DeviceUpload: case Builtin::DeviceDownload: case Builtin::DeviceCopy: case Builtin::DeviceFill: return callMemory(builtin, arguments);
+  case Builtin::DeviceUpload:
+  case Builtin::DeviceDownload:
+  case Builtin::DeviceCopy:
+  case Builtin::DeviceFill: return callMemory(builtin, arguments);
   case Builtin::DeviceSynchronize: return wait(std::nullopt);
   case Builtin::DeviceSeed: device(), randomKey = word(0); break;
   case Builtin::StreamCreate: {

@@ -1,6 +1,7 @@
 // The host's side of the device: the builtins of the class `Driver`.
 #pragma once
 
+#include "driver/Variants.h"
 #include "eval/Interpreter.h"
 #include "infer/Inference.h"
 #include "target/Kernel.h"
@@ -15,14 +16,15 @@ enum class DeviceChoice : uint8_t { Auto, Gpu, Cpu };
 struct DeviceOptions {
   DeviceChoice choice = DeviceChoice::Auto;
   bool sanitize = false;
+  bool specialize = true; ///< Large launches on a GPU get code compiled for their facts.
 };
 
 /// The options that `@cuda` was given, from the `NamedTuple` of them. Gives an error's text in `problem`.
 KernelOptions kernelOptions(const Value &options, std::string &problem);
-Diagnostic tooMuchShared(uint64_t bytes, Location location);
 /// The text of `krn versioninfo`.
 std::string versionReport();
-/// Machine code for a chip, from `ptxas`; with `disassemble`, as text. Throws a `DeviceError` if a tool is missing or fails.
+/// Machine code for a chip, from `ptxas`; with `disassemble`, as text. Throws a `DeviceError` if a tool is missing or
+/// fails.
 std::string assemble(const KernelImage &image, int capability, bool disassemble);
 
 class Launcher {
@@ -41,13 +43,12 @@ private:
     const Type *function, *arguments;
     Value optionValues;
     KernelOptions options;
-    SiteTable sites;
-    KernelHandle handle = 0;
+    LoadedKernel general;
+    std::optional<Variants> variants;
     int64_t maxThreads = 0, staticShared = 0;
-    llvm::SmallDenseMap<uint64_t, uint32_t, 2> launches = decltype(launches)(); ///< By the place of the `@cuda`.
   };
   struct Launch {
-    const Kernel *kernel;
+    const SiteTable *sites;
     Location location;
   };
   struct Activity {
@@ -76,6 +77,7 @@ private:
   Value findKernel(Values arguments);
   Value compileKernel(Location site, const Value &function, const Value &arguments, const Value &optionValues);
   CompiledKernels compile(const KernelRequest &request);
+  LoadedKernel &codeFor(Kernel &kernel, LaunchShape &shape, std::span<void *const> parameters);
   Value launch(Values arguments);
   std::string shapeProblem(const Kernel &kernel, const LaunchShape &shape);
 

@@ -13,7 +13,8 @@ static Value fold(Values arguments, const Value *keywords, Side side, Dependenci
   Interpreter &interpreter = Interpreter::get();
   llvm::SaveAndRestore observing(interpreter.observer, &used);
   llvm::SaveAndRestore allocations(hostAllocations());
-  return interpreter.restricted(Interpreter::Mode::Pure, side, kMaxCalls, [&] { return interpreter.call(arguments, keywords); });
+  return interpreter.restricted(Interpreter::Mode::Pure, side, kMaxCalls,
+                                [&] { return interpreter.call(arguments, keywords); });
 }
 
 Session::Session(const DeviceOptions &options) : inference(fold), host(inference), launcher(inference, options) {
@@ -48,7 +49,8 @@ Value Session::query(Builtin builtin, Values arguments) {
   if (!isTuple(arguments[1].asType()) || types.back()->is(TypeKind::Vararg))
     return typeValue(core.any);
   llvm::SaveAndRestore allocations(hostAllocations());
-  return typeValue(visibleType(inference.resultOf(types, builtin == Builtin::DeviceReturnType ? Side::Device : Side::Host).type()));
+  return typeValue(
+      visibleType(inference.resultOf(types, builtin == Builtin::DeviceReturnType ? Side::Device : Side::Host).type()));
 }
 
 Value Session::hostCode(Values arguments) {
@@ -60,7 +62,8 @@ Value Session::hostCode(Values arguments) {
     return interpreter.raiseMethodError(arguments.subspan(1));
   const Specialization &root = inference.infer(match);
   Symbol form = arguments[0].asSymbol();
-  return stringValue(form.is("llvm") ? hostLlvmText(root) : toString(root, form.is("warntype") && isatty(STDOUT_FILENO)));
+  return stringValue(form.is("llvm") ? hostLlvmText(root)
+                                     : toString(root, form.is("warntype") && isatty(STDOUT_FILENO)));
 }
 
 Value Session::callBuiltin(Builtin builtin, Values arguments) {

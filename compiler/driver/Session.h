@@ -2,8 +2,8 @@
 //
 // The pipeline, in order: `parse` (syntax/) gives a tree, `TopLevel` (eval/) takes its statements, `lowerStatement` and
 // `codeOf` (lower/) give IR, and the `Interpreter` runs it. For a kernel, or for host code that proves hot, `Inference`
-// (infer/) types the IR, `checkKernel` (device/) refuses what a device cannot run, a `Unit` (codegen/) emits LLVM IR, and a
-// target (target/) turns that into PTX or machine code.
+// (infer/) types the IR, `checkKernel` (device/) refuses what a device cannot run, a `Unit` (codegen/) emits LLVM IR,
+// and a target (target/) turns that into PTX or machine code.
 #pragma once
 
 #include "driver/HostCompiler.h"

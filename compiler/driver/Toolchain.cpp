@@ -51,8 +51,9 @@ std::string describeGpu() {
     std::unique_ptr<Device> gpu = openGpu(0, absence);
     if (!gpu)
       return "GPU:           none (" + absence + ")\n";
-    return llvm::formatv("Driver:        for CUDA {0}.{1}\nGPU:           {2}, sm_{3}{4}, {5:F1} GiB ({6} in all)\n", gpu->driverVersion() / 1000,
-                         gpu->driverVersion() % 1000 / 10, gpu->name(), gpu->attribute(attribute::kMajor), gpu->attribute(attribute::kMinor),
+    return llvm::formatv("Driver:        for CUDA {0}.{1}\nGPU:           {2}, sm_{3}{4}, {5:F1} GiB ({6} in all)\n",
+                         gpu->driverVersion() / 1000, gpu->driverVersion() % 1000 / 10, gpu->name(),
+                         gpu->attribute(attribute::kMajor), gpu->attribute(attribute::kMinor),
                          static_cast<double>(gpu->memory().second) / (1 << 30), gpu->count());
   } catch (const DeviceError &error) {
     return "GPU:           not working: " + std::string(error.what()) + "\n";
@@ -73,7 +74,9 @@ std::string assemble(const KernelImage &image, int capability, bool disassemble)
 }
 
 std::string versionReport() {
-  auto found = [](const std::string &path, const std::string &neededFor) { return (path.empty() ? "missing (needed for " + neededFor + ")" : path) + "\n"; };
+  auto found = [](const std::string &path, const std::string &neededFor) {
+    return (path.empty() ? "missing (needed for " + neededFor + ")" : path) + "\n";
+  };
   return "krn " KRN_VERSION "\nLLVM:          " LLVM_VERSION_STRING "\n" + describeGpu() +
          "CPU device:    " + std::to_string(std::thread::hardware_concurrency()) + " cores\n" +
          "libdevice:     " + found(findLibdevice(), "math functions on a GPU") +

@@ -10,7 +10,9 @@ namespace krn {
 namespace {
 
 unsigned widthOf(const Type *type) { return type == core.boolean ? 1 : 8 * type->name->primitiveBytes; }
-Value integer(const Type *type, uint64_t bits) { return Value::ofBits(type, bits & llvm::maskTrailingOnes<uint64_t>(widthOf(type))); }
+Value integer(const Type *type, uint64_t bits) {
+  return Value::ofBits(type, bits & llvm::maskTrailingOnes<uint64_t>(widthOf(type)));
+}
 int64_t signedOf(const Value &value) { return llvm::SignExtend64(value.bits(), widthOf(value.type())); }
 
 double doubleOf(const Value &value) {
@@ -20,7 +22,8 @@ double doubleOf(const Value &value) {
 }
 
 /// Rounds once. A sum, product, quotient or root of narrower floats, done in `double`, rounds to the right value.
-template <typename Number> Value floating(const Type *type, Number value) {
+template <typename Number>
+Value floating(const Type *type, Number value) {
   if (type == core.float64)
     return floatValue(static_cast<double>(value));
   return Value::ofBits(type, type == core.float32 ? std::bit_cast<uint32_t>(static_cast<float>(value))
@@ -69,9 +72,12 @@ Value evaluateConversion(Builtin builtin, const Type *type, const Value &value) 
   case Builtin::Sitofp: return floating(type, signedOf(value));
   case Builtin::Uitofp: return floating(type, value.bits());
   case Builtin::Fpconvert: return floating(type, doubleOf(value));
-  case Builtin::Fptosi: case Builtin::Fptoui: {
+  case Builtin::Fptosi:
+  case Builtin::Fptoui: {
     double x = doubleOf(value);
-    return integer(type, !(x >= -0x1p63 && x < 0x1p64) ? 0 : x < 0 ? static_cast<int64_t>(x) : static_cast<uint64_t>(x));
+    return integer(type, !(x >= -0x1p63 && x < 0x1p64) ? 0
+                         : x < 0                       ? static_cast<int64_t>(x)
+                                                       : static_cast<uint64_t>(x));
   }
   default: return integer(type, value.bits());
   }
@@ -106,10 +112,12 @@ Value evaluateFloat(Builtin builtin, Values arguments) {
   }
 }
 
-template <typename Float> Value callMath(void *function, Values operands) {
+template <typename Float>
+Value callMath(void *function, Values operands) {
   if (operands.size() == 1)
     return floating(operands[0].type(), reinterpret_cast<Float (*)(Float)>(function)(operands[0].as<Float>()));
-  return floating(operands[0].type(), reinterpret_cast<Float (*)(Float, Float)>(function)(operands[0].as<Float>(), operands[1].as<Float>()));
+  return floating(operands[0].type(), reinterpret_cast<Float (*)(Float, Float)>(function)(operands[0].as<Float>(),
+                                                                                          operands[1].as<Float>()));
 }
 
 Value evaluateMath(Values arguments) {

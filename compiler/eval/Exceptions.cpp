@@ -2,6 +2,7 @@
 #include "eval/Interpreter.h"
 
 #include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/Twine.h>
 #include <llvm/Support/SaveAndRestore.h>
 
 namespace krn {
@@ -63,7 +64,8 @@ Value Interpreter::raise(std::string_view baseType, std::initializer_list<Value>
 
 Value Interpreter::raise(Diagnostics diagnostics) {
   auto first = llvm::find_if(diagnostics, [](const Diagnostic &each) { return each.severity == Severity::Error; });
-  raise(first->kind == DiagnosticKind::Unsupported ? "UnsupportedError" : "ErrorException", {stringValue(first->message)});
+  raise(first->kind == DiagnosticKind::Unsupported ? "UnsupportedError" : "ErrorException",
+        {stringValue(first->message)});
   if (!overstepped)
     pending.diagnostics = std::move(diagnostics);
   return {};

@@ -4,6 +4,7 @@
 #include "lower/Macros.h"
 
 #include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/Twine.h>
 #include <llvm/Support/SaveAndRestore.h>
 
 namespace krn {
@@ -11,7 +12,7 @@ namespace {
 
 /// Interpreting this many calls takes about as long as compiling a loop.
 constexpr uint64_t kHotLoop = 150000;
-constexpr uint32_t kHotRecursion = 20000;
+constexpr uint32_t kHotRecursion = 3000;
 
 using Registers = llvm::SmallVector<Value, 24>;
 
@@ -82,7 +83,9 @@ Value Interpreter::invoke(const Match &match, Values arguments, const Value *key
     return {};
   Method &method = *match.method;
   if (method.attributes.deviceOnly && side == Side::Host)
-    return raise({Diagnostic(DiagnosticKind::DeviceOnly, {}, ticked(functionName(arguments[0].type())) + " can only be called in a kernel, but this runs on the host")
+    return raise({Diagnostic(DiagnosticKind::DeviceOnly, {},
+                             ticked(functionName(arguments[0].type())) +
+                                 " can only be called in a kernel, but this runs on the host")
                       .help("launch the code with `@cuda`, or guard the call with `isdevice()`")});
   if (mode == Mode::Unrestricted && !keywords) {
     bool hot = method.activeCalls > 0 && jit != JitPolicy::Never && ++match.recursiveCalls % kHotRecursion == 0;
@@ -141,22 +144,30 @@ Value Interpreter::step(const Code &code, const Instruction &instruction, Values
   }
   case Op::GetGlobal: return getGlobal(*instruction.binding);
   case Op::SetGlobal:
-    return setGlobal(*instruction.binding, operands[0], operands.size() > 1 ? &operands[1] : nullptr, instruction.definesConstant) ? nothingValue() : Value();
+    return setGlobal(*instruction.binding, operands[0], operands.size() > 1 ? &operands[1] : nullptr,
+                     instruction.definesConstant)
+               ? nothingValue()
+               : Value();
   case Op::CheckDefined: return raiseUndefined(operands[1].asSymbol(), nullptr);
   case Op::Caught: return catchPending();
   case Op::Define: return mode == Mode::Unrestricted ? backend->define(*instruction.syntax, *code.module) : overstep();
   case Op::Error: return raise({*instruction.diagnostic});
   case Op::Branch: return raiseTypeError("if", core.boolean, operands[0]);
-  case Op::Move: case Op::Reset: case Op::BoundsCheck: case Op::Jump: case Op::Return: break;
+  case Op::Move:
+  case Op::Reset:
+  case Op::BoundsCheck:
+  case Op::Jump:
+  case Op::Return: break;
   }
   llvm_unreachable("compiled code does these itself");
 }
 
-std::optional<Resumption> Interpreter::onBackEdge(const Code &code, const Method *method, BlockId head, Value *registers, uint64_t &since) {
+std::optional<Resumption> Interpreter::onBackEdge(const Code &code, const Method *method, BlockId head,
+                                                  Value *registers, uint64_t &since) {
   // One long round says little about the loop itself, so it counts for only a part.
   uint64_t &heat = code.blocks[head].heat;
   heat += std::min(++ticks - since, kHotLoop / 16);
-  since = ticks;
+  uint64_t before = std::exchange(since, ticks);
   if (ticks > tickLimit ? !overstep() : interrupted && !checkHealth())
     return Resumption{head, 0, true};
   if (mode != Mode::Unrestricted || jit == JitPolicy::Never || (heat < kHotLoop && jit != JitPolicy::Always))
@@ -164,7 +175,10 @@ std::optional<Resumption> Interpreter::onBackEdge(const Code &code, const Method
   if (jit == JitPolicy::Always && heat < kHotLoop && code.module->isLibrary())
     return std::nullopt;
   std::optional<Resumption> resumption = backend->runLoop(code, method, head, registers);
-  if (!resumption)
+  // What it took to get to a compiled loop is the work of the loop around it.
+  if (resumption)
+    since = before;
+  else
     heat = 0;
   ticks += 4;
   return resumption;
@@ -188,7 +202,10 @@ Value Interpreter::execute(const Code &code, const Method *method, Value *regist
       if (operand(0).bits())
         continue;
       [[fallthrough]];
-    case Op::SetGlobal: case Op::Caught: case Op::Define: case Op::Error: {
+    case Op::SetGlobal:
+    case Op::Caught:
+    case Op::Define:
+    case Op::Error: {
       llvm::SmallVector<Value, 2> operands;
       for (size_t index = 0; index < instruction.operands.size(); ++index)
         operands.push_back(operand(index));
@@ -197,7 +214,8 @@ Value Interpreter::execute(const Code &code, const Method *method, Value *regist
     }
     case Op::BoundsCheck: result = boolValue(true); break;
     case Op::Return: return operand(0);
-    case Op::Jump: case Op::Branch: {
+    case Op::Jump:
+    case Op::Branch: {
       BlockId target = instruction.targets[0];
       if (instruction.op == Op::Branch) {
         const Value &condition = read(code, instruction.operands[0], registers);
@@ -207,7 +225,8 @@ Value Interpreter::execute(const Code &code, const Method *method, Value *regist
         }
         target = instruction.targets[!condition.bits()];
       }
-      std::optional<Resumption> resumption = target <= block ? onBackEdge(code, method, target, registers, since) : std::nullopt;
+      std::optional<Resumption> resumption =
+          target <= block ? onBackEdge(code, method, target, registers, since) : std::nullopt;
       block = resumption ? resumption->block : target;
       next = code.blocks[block].instructions.data() + (resumption ? resumption->instruction : 0);
       if (!resumption || !resumption->failed)
@@ -272,7 +291,8 @@ bool Interpreter::setGlobal(Binding &binding, Value value, const Value *type, bo
   if (mode != Mode::Unrestricted)
     return static_cast<bool>(overstep());
   if (binding.isImported || (binding.isConstant && !constant))
-    return static_cast<bool>(raiseError("cannot assign to " + name + (binding.isImported ? ", which is imported" : ", which is a constant")));
+    return static_cast<bool>(raiseError("cannot assign to " + name +
+                                        (binding.isImported ? ", which is imported" : ", which is a constant")));
   if (constant && binding.value && !binding.isConstant)
     return static_cast<bool>(raiseError("cannot make " + name + " a constant, as it already is a variable"));
   if (type && !type->asType())

@@ -9,8 +9,8 @@
 
 namespace krn {
 
-/// An exception on its way up. It is the only way to unwind: a call that fails leaves it pending and gives an empty value,
-/// in the interpreter and in compiled code alike, and each frame releases what it holds as it returns.
+/// An exception on its way up. It is the only way to unwind: a call that fails leaves it pending and gives an empty
+/// value, in the interpreter and in compiled code alike, and each frame releases what it holds as it returns.
 struct Thrown {
   struct Frame {
     Location location;
@@ -71,7 +71,8 @@ public:
   Value call(Values functionAndArguments, const Value *keywords = nullptr, const Match **cache = nullptr);
   Value callBase(std::string_view name, Values arguments);
   Value run(const Code &code, Values arguments);
-  /// Carries out, for compiled code, one instruction that neither moves a value nor jumps. A check is one that has failed.
+  /// Carries out, for compiled code, one instruction that neither moves a value nor jumps. A check is one that has
+  /// failed.
   Value step(const Code &code, const Instruction &instruction, Values operands);
   Value callBuiltin(Builtin builtin, Values arguments);
   Value getGlobal(Binding &binding);
@@ -80,7 +81,8 @@ public:
   /// Appends the elements of what `splat_values` gave.
   static void spread(const Value &collection, llvm::SmallVectorImpl<Value> &out);
 
-  /// Runs `action` within `mode` and a number of calls. Gives an empty value, with nothing pending, if it oversteps or throws.
+  /// Runs `action` within `mode` and a number of calls. Gives an empty value, with nothing pending, if it oversteps or
+  /// throws.
   Value restricted(Mode mode, Side side, uint64_t calls, llvm::function_ref<Value()> action);
   /// Runs the compiler's own business, such as a macro, whatever the mode.
   Value unrestricted(llvm::function_ref<Value()> action);
@@ -129,7 +131,8 @@ private:
   Value invoke(const Match &match, Values arguments, const Value *keywords);
   Value execute(const Code &code, const Method *method, Value *registers);
   Value executeCall(const Code &code, const Instruction &instruction, Value *registers);
-  std::optional<Resumption> onBackEdge(const Code &code, const Method *method, BlockId head, Value *registers, uint64_t &since);
+  std::optional<Resumption> onBackEdge(const Code &code, const Method *method, BlockId head, Value *registers,
+                                       uint64_t &since);
 
   Thrown caught;
   uint64_t ticks = 0; ///< Calls so far: the interpreter's measure of work.

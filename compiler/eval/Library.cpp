@@ -22,8 +22,8 @@ std::string imageFromEnvironment() {
 } // namespace
 
 Library::Library()
-    : storage(imageFromEnvironment()), image(storage.empty() ? embeddedLibrary() : storage), sources(image.files.size()),
-      fileModules(image.files.size()) {
+    : storage(imageFromEnvironment()), image(storage.empty() ? embeddedLibrary() : storage),
+      sources(image.files.size()), fileModules(image.files.size()) {
   for (const LibraryImage::File &file : image.files)
     modules.try_emplace(std::string(image[file.module]));
   modules["Base"] = &Module::base();
@@ -35,7 +35,8 @@ Module *Library::moduleAt(std::string_view path) {
     return nullptr;
   size_t dot = path.rfind('.');
   if (!found->second)
-    found->second = &Module::create(Symbol(path.substr(dot + 1)), dot == std::string_view::npos ? nullptr : moduleAt(path.substr(0, dot)), true);
+    found->second = &Module::create(Symbol(path.substr(dot + 1)),
+                                    dot == std::string_view::npos ? nullptr : moduleAt(path.substr(0, dot)), true);
   return found->second;
 }
 
@@ -50,11 +51,11 @@ const Node &Library::syntaxOf(const LibraryImage::Entry &entry) {
   const LibraryImage::File &file = image.files[entry.file];
   if (!sources[entry.file])
     sources[entry.file] = &addEmbeddedSource(std::string(image[file.path]), image[file.contents]);
-  return *parse(*sources[entry.file], entry.begin, entry.end).statements.at(0);
+  return *parse(*sources[entry.file], entry.begin, entry.end, entry.kind == Kind::Method).statements.at(0);
 }
 
 void Library::evaluate(const LibraryImage::Entry &entry, Binding *binding) {
-  if (!evaluated.emplace(entry.file, entry.begin).second)
+  if (!evaluated.emplace(entry.file, entry.end).second)
     return;
   // A name may first be needed in the middle of anything: while folding a constant, or with an exception on its way.
   Interpreter &interpreter = Interpreter::get();
@@ -96,6 +97,9 @@ void Library::define(Binding &binding) {
   }
   if (value) {
     evaluate(*value, &binding);
+    loadedValues.insert(binding.name.text());
+    for (const LibraryImage::Entry *method : std::exchange(waiting[binding.name.text()], {}))
+      offer(*method);
   } else if (isFunction) {
     // A bare definition under the name of one of the compiler's types is a constructor.
     if (const Value &builtin = Module::core().binding(binding.name).value; !builtin || !builtin.asType())
@@ -109,7 +113,14 @@ void Library::define(Binding &binding) {
 void Library::addMethods(TypeName &name) {
   for (const LibraryImage::Entry &entry : image.named(name.name.text()))
     if (entry.kind == Kind::Method)
-      evaluate(entry);
+      offer(entry);
+}
+
+void Library::offer(const LibraryImage::Entry &method) {
+  for (LibraryImage::Text guard : method.guards)
+    if (guard.length > 0 && !loadedValues.contains(image[guard]))
+      return waiting[image[guard]].push_back(&method);
+  evaluate(method);
 }
 
 std::string_view Library::exporterOf(Symbol name) {

@@ -27,6 +27,8 @@ private:
   Module &moduleOf(const LibraryImage::Entry &entry);
   const Node &syntaxOf(const LibraryImage::Entry &entry);
   void evaluate(const LibraryImage::Entry &entry, Binding *binding = nullptr);
+  /// Adds a method now, or once the types that guard it have been loaded.
+  void offer(const LibraryImage::Entry &method);
 
   std::string storage;
   LibraryImage image;
@@ -35,6 +37,8 @@ private:
   std::vector<Module *> fileModules;
   std::map<std::string, Module *, std::less<>> modules;
   std::set<std::pair<uint32_t, uint32_t>> evaluated;
+  std::set<std::string_view> loadedValues;
+  std::unordered_map<std::string_view, std::vector<const LibraryImage::Entry *>> waiting; ///< By guard.
 };
 
 } // namespace krn

@@ -21,7 +21,8 @@ Value missingField(const Value &object, const Value &key) {
 
 Value newObject(const Type *type, Values fields) {
   if (!type->isConcrete || type->name->kind != TypeName::Kind::Struct)
-    return interpreter().raiseError("cannot make an instance of " + ticked(toString(type)) + ", which is not a concrete struct type");
+    return interpreter().raiseError("cannot make an instance of " + ticked(toString(type)) +
+                                    ", which is not a concrete struct type");
   if (type->isMutable() && isPure())
     return interpreter().overstep();
   const Layout &layout = type->layout();
@@ -36,7 +37,8 @@ Value newObject(const Type *type, Values fields) {
 Value getField(const Value &object, const Value &key) {
   if (object.type() == core.module && key.type() == core.symbol)
     return interpreter().getGlobal(Module::fromValue(object).binding(key.asSymbol()));
-  if (const Type *type = object.asType(); type && type->name && key.type() == core.symbol && key.asSymbol().is("parameters"))
+  if (const Type *type = object.asType();
+      type && type->name && key.type() == core.symbol && key.asSymbol().is("parameters"))
     return evaluateTypes(Builtin::Parameters, {&object, 1});
   if (object.type()->isMutable() && isPure())
     return interpreter().overstep();
@@ -52,7 +54,8 @@ Value setField(const Value &object, const Value &key, const Value &value) {
   if (isPure())
     return interpreter().overstep();
   if (!type->isMutable())
-    return interpreter().raiseError("setfield!: immutable struct of type " + type->name->name.str() + " cannot be changed");
+    return interpreter().raiseError("setfield!: immutable struct of type " + type->name->name.str() +
+                                    " cannot be changed");
   std::optional<size_t> index = fieldIndex(type, key);
   if (!index)
     return missingField(object, key);
@@ -100,7 +103,8 @@ Value checkKeywords(Values arguments) {
     return nothingValue();
   interpreter().raise("MethodError", {arguments[2], others});
   if (interpreter().mode == Interpreter::Mode::Unrestricted)
-    interpreter().pending.diagnostics = {unknownKeyword(arguments[2].type(), others.type()->layout().names[0], arguments[1].type(), {})};
+    interpreter().pending.diagnostics = {
+        unknownKeyword(arguments[2].type(), others.type()->layout().names[0], arguments[1].type(), {})};
   return {};
 }
 
@@ -155,13 +159,16 @@ Value evaluateObject(Builtin builtin, Values arguments) {
   case Builtin::TypeOf: return typeValue(visibleType(arguments[0].type()));
   case Builtin::Isa: return boolValue(isSubtype(arguments[0].type(), arguments[1].asType()));
   case Builtin::Identical: return boolValue(identical(arguments[0], arguments[1]));
+  case Builtin::Opaque: return isPure() ? interpreter().overstep() : arguments[0];
   case Builtin::Tuple: return tupleValue(arguments);
-  case Builtin::NamedTuple: case Builtin::NewClosure: {
+  case Builtin::NamedTuple:
+  case Builtin::NewClosure: {
     TypeList types;
     for (const Value &field : arguments.subspan(1))
       types.push_back(field.type());
-    return structValue(builtin == Builtin::NewClosure ? dataType(arguments[0].asType()->unwrapped()->name, types)
-                                                      : dataType(core.namedTuple, {arguments[0].type()->parameters[0], tupleType(types)}),
+    return structValue(builtin == Builtin::NewClosure
+                           ? dataType(arguments[0].asType()->unwrapped()->name, types)
+                           : dataType(core.namedTuple, {arguments[0].type()->parameters[0], tupleType(types)}),
                        arguments.subspan(1));
   }
   case Builtin::New: return newObject(arguments[0].asType(), arguments.subspan(1));
@@ -170,14 +177,18 @@ Value evaluateObject(Builtin builtin, Values arguments) {
       return interpreter().raiseError("`fields` takes an immutable struct");
     llvm::SmallVector<Value> fields;
     Interpreter::spread(arguments[0], fields);
-    return llvm::all_of(fields, [](const Value &each) { return static_cast<bool>(each); }) ? tupleValue(fields) : interpreter().raise("UndefRefError");
+    return llvm::all_of(fields, [](const Value &each) { return static_cast<bool>(each); })
+               ? tupleValue(fields)
+               : interpreter().raise("UndefRefError");
   }
   case Builtin::GetField: return getField(arguments[0], arguments[1]);
   case Builtin::SetField: return setField(arguments[0], arguments[1], arguments[2]);
   case Builtin::FieldCount: return intValue(static_cast<int64_t>(arguments[0].type()->layout().fields.size()));
   case Builtin::IsDefined: return isDefined(arguments[0], arguments[1]);
   case Builtin::TypeAssert:
-    return isSubtype(arguments[0].type(), arguments[1].asType()) ? arguments[0] : interpreter().raiseTypeError("typeassert", arguments[1].asType(), arguments[0]);
+    return isSubtype(arguments[0].type(), arguments[1].asType())
+               ? arguments[0]
+               : interpreter().raiseTypeError("typeassert", arguments[1].asType(), arguments[0]);
   case Builtin::IfElse: return arguments[arguments[0].bits() ? 1 : 2];
   case Builtin::IsDevice: return boolValue(interpreter().side == Side::Device);
   case Builtin::Throw: return interpreter().raise(arguments[0]);
@@ -191,7 +202,8 @@ Value evaluateObject(Builtin builtin, Values arguments) {
   case Builtin::OtherKeywords: return otherKeywords(arguments[0], arguments[1]);
   case Builtin::CheckKeywords: return checkKeywords(arguments);
   case Builtin::MemoryPointer:
-    return Value::ofBits(dataType(core.pointer, arguments[0].type()->parameters), reinterpret_cast<uint64_t>(arguments[0].as<MemoryFields>().elements));
+    return Value::ofBits(dataType(core.pointer, arguments[0].type()->parameters),
+                         reinterpret_cast<uint64_t>(arguments[0].as<MemoryFields>().elements));
   case Builtin::MemoryLength: return intValue(arguments[0].as<MemoryFields>().length);
   default: return accessMemory(builtin, arguments);
   }
@@ -203,9 +215,20 @@ Value evaluateHeap(Builtin builtin, Values arguments) {
     Value memory = memoryValue(arguments[0].asType(), arguments[1].asInt());
     return memory ? memory : interpreter().raise("OutOfMemoryError");
   }
+  case Builtin::CallCompiled: {
+    TypeList types(llvm::map_range(arguments, [](const Value &each) { return each.type(); }));
+    const Match &match = dispatch(types, Side::Host, false);
+    if (match.method && !match.compiled && interpreter().jit != JitPolicy::Never &&
+        interpreter().mode == Interpreter::Mode::Unrestricted)
+      interpreter().backend->compile(match);
+    return interpreter().call(arguments);
+  }
   case Builtin::ObjectId: return uintValue(identityHash(arguments[0]));
-  case Builtin::StringPointer: return Value::ofBits(typeOfLetter('P'), reinterpret_cast<uint64_t>(arguments[0].asString().data()));
-  case Builtin::StringFrom: return stringValue({arguments[0].as<const char *>(), static_cast<size_t>(std::max<int64_t>(0, arguments[1].asInt()))});
+  case Builtin::StringPointer:
+    return Value::ofBits(typeOfLetter('P'), reinterpret_cast<uint64_t>(arguments[0].asString().data()));
+  case Builtin::StringFrom:
+    return stringValue(
+        {arguments[0].as<const char *>(), static_cast<size_t>(std::max<int64_t>(0, arguments[1].asInt()))});
   case Builtin::Gensym: return symbolValue(Symbol::fresh(""));
   case Builtin::MakeExpr: return makeExpr(arguments[0].asSymbol(), arguments.subspan(1));
   case Builtin::Rethrow: return interpreter().rethrow(arguments.empty() ? nullptr : arguments.data());

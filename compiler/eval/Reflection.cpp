@@ -31,16 +31,25 @@ Value applyTo(const Type *base, Values arguments) {
     return interpreter.raiseError(problem);
   interpreter.raiseTypeError("apply_type", base, arguments[0]);
   if (interpreter.mode == Interpreter::Mode::Unrestricted)
-    interpreter.pending.diagnostics.emplace_back(DiagnosticKind::UncaughtException, Location(), "TypeError: " + problem);
+    interpreter.pending.diagnostics.emplace_back(DiagnosticKind::UncaughtException, Location(),
+                                                 "TypeError: " + problem);
   return {};
 }
 
 Value evaluateExpression(Values arguments) {
-  const TypeExpression &expression = typeExpressions().at(arguments[0].bits());
+  constexpr size_t kMaxRemembered = 32;
+  TypeExpression &expression = typeExpressions().at(arguments[0].bits());
+  Value key = tupleValue(arguments.subspan(1));
+  for (auto &[locals, result] : expression.results)
+    if (identical(locals, key))
+      return result;
   TypeEvaluator evaluator(*expression.module);
   for (auto [name, value] : llvm::zip(expression.locals, arguments.subspan(1)))
     evaluator.bind(name, value);
   Value result = evaluator.evaluate(*expression.node);
+  // The user's constants may be defined again.
+  if (result && expression.module->isLibrary() && expression.results.size() < kMaxRemembered)
+    expression.results.emplace_back(key, result);
   return evaluator.error ? Interpreter::get().raise(Diagnostics{*evaluator.error}) : result;
 }
 
@@ -94,7 +103,8 @@ Value measure(Builtin builtin, const Type *type, Values arguments) {
   if (builtin != Builtin::FieldOffset)
     return intValue(static_cast<int64_t>(builtin == Builtin::SizeOf ? layout.size : layout.alignment));
   std::optional<size_t> index = fieldIndex(type, arguments[1]);
-  return index ? intValue(layout.fields[*index].offset) : Interpreter::get().raise("BoundsError", {arguments[0], arguments[1]});
+  return index ? intValue(layout.fields[*index].offset)
+               : Interpreter::get().raise("BoundsError", {arguments[0], arguments[1]});
 }
 
 const Type *supertypeOf(const Type *type) {
@@ -126,8 +136,10 @@ Value evaluateTypes(Builtin builtin, Values arguments) {
   case Builtin::TypeJoin: return typeValue(typeJoin(type, arguments[1].asType()));
   case Builtin::IsBitsType: return boolValue(type->isBits());
   case Builtin::IsConcreteType: return boolValue(type->isConcrete || type == core.dataType);
-  case Builtin::IsAbstractType: return boolValue(name && name->kind == TypeName::Kind::Abstract && type != core.dataType);
-  case Builtin::IsPrimitiveType: return boolValue(name && name->kind == TypeName::Kind::Primitive && type != core.symbol && type != core.module);
+  case Builtin::IsAbstractType:
+    return boolValue(name && name->kind == TypeName::Kind::Abstract && type != core.dataType);
+  case Builtin::IsPrimitiveType:
+    return boolValue(name && name->kind == TypeName::Kind::Primitive && type != core.symbol && type != core.module);
   case Builtin::IsMutableType: return boolValue(name && name->isMutable);
   case Builtin::IsClosureType: return boolValue(name && name->isClosure);
   case Builtin::TypeName: return symbolValue(name ? name->name : KRN_SYMBOL("Union"));

@@ -43,7 +43,8 @@ Value callForeign(Values arguments) {
   llvm::SmallVector<uint64_t, 8> words;
   for (const Value &argument : arguments.subspan(2)) {
     types.push_back(foreignType(argument.type()));
-    words.push_back(argument.type() == core.string ? reinterpret_cast<uint64_t>(argument.asString().data()) : argument.bits());
+    words.push_back(argument.type() == core.string ? reinterpret_cast<uint64_t>(argument.asString().data())
+                                                   : argument.bits());
   }
   ffi_cif interface{};
   if (!function || resultType == core.string || !foreignType(resultType) || llvm::is_contained(types, nullptr) ||
@@ -78,14 +79,14 @@ Value evaluateSystem(Builtin builtin, Values arguments) {
   }
   case Builtin::ProgramFile: return stringValue(interpreter.programFile);
   case Builtin::IsInteractive: return boolValue(interpreter.interactive);
-  case Builtin::Exit: interpreter.backend->exit(static_cast<int>(arguments[0].asInt()));
-  case Builtin::TimeNs: return uintValue(std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count());
+  case Builtin::Exit: return interpreter.backend->exit(static_cast<int>(arguments[0].asInt())), Value();
+  case Builtin::TimeNs:
+    return uintValue(std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count());
   case Builtin::Allocations: {
     AllocationCount total = hostAllocations();
-    return tupleValue(std::array{intValue(static_cast<int64_t>(total.count)), intValue(static_cast<int64_t>(total.bytes))});
+    return tupleValue(
+        std::array{intValue(static_cast<int64_t>(total.count)), intValue(static_cast<int64_t>(total.bytes))});
   }
-  case Builtin::Documentation:
-    return stringValue(LibraryLoader::instance->documentation(Module::fromValue(arguments[0]), arguments[1].asSymbol()));
   default: return interpreter.backend->include(std::string(arguments[1].asString()), Module::fromValue(arguments[0]));
   }
 }

@@ -13,7 +13,9 @@ namespace {
 Value shortestText(const Value &value) {
   std::array<char, 40> buffer{};
   auto text = [&](auto number, auto... precision) {
-    return std::string_view(buffer.data(), std::to_chars(buffer.begin(), buffer.end(), number, std::chars_format::scientific, precision...).ptr);
+    return std::string_view(
+        buffer.data(),
+        std::to_chars(buffer.begin(), buffer.end(), number, std::chars_format::scientific, precision...).ptr);
   };
   if (value.type() != core.float16)
     return stringValue(value.type() == core.float64 ? text(value.as<double>()) : text(value.as<float>()));
@@ -25,7 +27,8 @@ Value shortestText(const Value &value) {
   }
 }
 
-template <typename Number> Value formatted(const char *format, Number number) {
+template <typename Number>
+Value formatted(const char *format, Number number) {
   std::string text(std::max(0, std::snprintf(nullptr, 0, format, number)), '\0');
   std::snprintf(text.data(), text.size() + 1, format, number);
   return stringValue(text);
@@ -35,8 +38,10 @@ Value parseFloat(const Type *type, std::string_view text) {
   const char *begin = text.data();
   char *end = nullptr;
   errno = 0;
-  Value result = type == core.float32 ? Value::ofBits(type, std::bit_cast<uint32_t>(std::strtof(begin, &end))) : floatValue(std::strtod(begin, &end));
-  bool outOfRange = errno == ERANGE && (type == core.float32 ? std::isinf(result.as<float>()) : std::isinf(result.as<double>()));
+  Value result = type == core.float32 ? Value::ofBits(type, std::bit_cast<uint32_t>(std::strtof(begin, &end)))
+                                      : floatValue(std::strtod(begin, &end));
+  bool outOfRange =
+      errno == ERANGE && (type == core.float32 ? std::isinf(result.as<float>()) : std::isinf(result.as<double>()));
   if (end == begin || outOfRange || !llvm::StringRef(text).drop_front(end - begin).trim().empty())
     return nothingValue();
   return type == core.float16 ? evaluateBits(Builtin::Fpconvert, std::array{typeValue(type), result}) : result;
@@ -58,7 +63,8 @@ Value slice(const Value &string, int64_t first, int64_t last, bool oneByte) {
     return stringValue("");
   if (first < 1 || last > static_cast<int64_t>(text.size()))
     return Interpreter::get().raise("BoundsError", {string, intValue(first < 1 ? first : last)});
-  return oneByte ? Value::ofBits(core.uint8, static_cast<uint8_t>(text[first - 1])) : stringValue(text.substr(first - 1, last - first + 1));
+  return oneByte ? Value::ofBits(core.uint8, static_cast<uint8_t>(text[first - 1]))
+                 : stringValue(text.substr(first - 1, last - first + 1));
 }
 
 } // namespace
@@ -70,7 +76,8 @@ Value evaluateText(Builtin builtin, Values arguments) {
   auto character = static_cast<int32_t>(first.bits());
   switch (builtin) {
   case Builtin::StringLength: return intValue(static_cast<int64_t>(first.asString().size()));
-  case Builtin::StringByte: case Builtin::StringSlice:
+  case Builtin::StringByte:
+  case Builtin::StringSlice:
     return slice(first, arguments[1].asInt(), arguments.back().asInt(), builtin == Builtin::StringByte);
   case Builtin::StringCompare: return intValue(llvm::StringRef(first.asString()).compare(arguments[1].asString()));
   case Builtin::MakeSymbol: return symbolValue(Symbol(first.asString()));

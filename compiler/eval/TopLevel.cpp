@@ -34,15 +34,23 @@ Binding *followPath(const Node &path, Module &module, Module *start) {
     if (!name || (binding && !start))
       return invalidDefinition(part->location, "only a module has names to import"), nullptr;
     if (!start) {
-      start = name.is("Main") ? &Module::main() : name.is("Core") ? &Module::core() : LibraryLoader::instance->package(name);
+      start = name.is("Main")   ? &Module::main()
+              : name.is("Core") ? &Module::core()
+                                : LibraryLoader::instance->package(name);
       if (!start)
-        return raise(Diagnostic(DiagnosticKind::Unsupported, part->location, "krn does not have the package " + ticked(name.text()))
-                         .help(module.lookup(name).type() == core.module ? "for your own module, write `using ." + name.str() + "`" : "")),
+        return raise(Diagnostic(DiagnosticKind::Unsupported, part->location,
+                                "krn does not have the package " + ticked(name.text()))
+                         .help(module.lookup(name).type() == core.module
+                                   ? "for your own module, write `using ." + name.str() + "`"
+                               : name.is("CUDAnative") || name.is("CUDAdrv") || name.is("CuArrays")
+                                   ? "it has become part of CUDA: write `using CUDA`"
+                                   : "docs/library/packages.md lists those that it has")),
                nullptr;
     }
     binding = start->binding(name).resolve();
     if (!binding)
-      return raise(Diagnostic(DiagnosticKind::UndefinedName, part->location, ticked(name.text()) + " is not defined in " + ticked(start->qualifiedName()))
+      return raise(Diagnostic(DiagnosticKind::UndefinedName, part->location,
+                              ticked(name.text()) + " is not defined in " + ticked(start->qualifiedName()))
                        .help(start->isLibrary() ? "" : suggestionFor(name, *start))),
              nullptr;
   }
@@ -82,8 +90,14 @@ bool addMethods(const std::shared_ptr<const FunctionSyntax> &syntax, const Type 
 
 Value TopLevel::include(const std::string &path, Module &module) {
   if (openFiles.size() > kMaxIncludeDepth)
-    return raise({DiagnosticKind::LimitExceeded, {}, "`include` is nested more than " + std::to_string(kMaxIncludeDepth) + " deep; does a file include itself?"});
-  std::string full = openFiles.empty() ? path : (std::filesystem::path(openFiles.back()->path).parent_path() / path).lexically_normal().string();
+    return raise(
+        {DiagnosticKind::LimitExceeded,
+         {},
+         "`include` is nested more than " + std::to_string(kMaxIncludeDepth) + " deep; does a file include itself?"});
+  std::string full =
+      openFiles.empty()
+          ? path
+          : (std::filesystem::path(openFiles.back()->path).parent_path() / path).lexically_normal().string();
   Diagnostics errors;
   const SourceFile *source = readSource(full, errors);
   return source ? evaluateSource(*source, module) : raise(errors[0]);
@@ -114,9 +128,20 @@ Value TopLevel::runStatement(const Node &statement, Module &module) {
 /// Whether a block must be taken statement by statement, because one may define what the next needs.
 static bool definesAnything(const Node &node) {
   switch (node.head) {
-  case Head::Struct: case Head::Abstract: case Head::Primitive: case Head::Module: case Head::Macro: case Head::Using:
-  case Head::Import: case Head::Const: case Head::Attribute: case Head::Doc: case Head::TopLevel: return true;
-  case Head::Block: case Head::If: case Head::ElseIf: return llvm::any_of(node.args, [](const Node *each) { return definesAnything(*each); });
+  case Head::Struct:
+  case Head::Abstract:
+  case Head::Primitive:
+  case Head::Module:
+  case Head::Macro:
+  case Head::Using:
+  case Head::Import:
+  case Head::Const:
+  case Head::Attribute:
+  case Head::Doc:
+  case Head::TopLevel: return true;
+  case Head::Block:
+  case Head::If:
+  case Head::ElseIf: return llvm::any_of(node.args, [](const Node *each) { return definesAnything(*each); });
   default: return isFunctionDefinition(node) || node.isCallTo("include");
   }
 }
@@ -127,7 +152,8 @@ static bool assignsMarkedName(const Node &node) {
     return true;
   if (node.is(Head::Assign))
     return (node[0].is(Head::Name) && node[0].symbol.mark()) ||
-           (node[0].is(Head::Tuple) && llvm::any_of(node[0].args, [](const Node *each) { return each->symbol && each->symbol.mark(); }));
+           (node[0].is(Head::Tuple) &&
+            llvm::any_of(node[0].args, [](const Node *each) { return each->symbol && each->symbol.mark(); }));
   return node.is(Head::Block) && llvm::any_of(node.args, [](const Node *each) { return assignsMarkedName(*each); });
 }
 
@@ -135,7 +161,8 @@ Value TopLevel::evaluate(const Node &statement, Module &module) {
   switch (statement.head) {
   case Head::MacroCall: {
     if (macroDepth > kMaxMacroDepth)
-      return raise({DiagnosticKind::LimitExceeded, statement.location, "macro expansion does not end, or grows too large"});
+      return raise(
+          {DiagnosticKind::LimitExceeded, statement.location, "macro expansion does not end, or grows too large"});
     llvm::SaveAndRestore depth(macroDepth, macroDepth + 1);
     return evaluate(*expandOnce(statement, module), module);
   }
@@ -144,10 +171,14 @@ Value TopLevel::evaluate(const Node &statement, Module &module) {
       break;
     [[fallthrough]];
   case Head::TopLevel: return evaluateEach(statement.args, module);
-  case Head::If: case Head::ElseIf: return evaluateIf(statement, module);
+  case Head::If:
+  case Head::ElseIf: return evaluateIf(statement, module);
   case Head::Module: return defineModule(statement, module);
-  case Head::Struct: case Head::Abstract: case Head::Primitive: return defineType(statement, module);
-  case Head::Using: case Head::Import: return importNames(statement, module);
+  case Head::Struct:
+  case Head::Abstract:
+  case Head::Primitive: return defineType(statement, module);
+  case Head::Using:
+  case Head::Import: return importNames(statement, module);
   case Head::Export:
     for (const Node *name : statement.args)
       if (name->is(Head::Name))
@@ -180,7 +211,8 @@ Value TopLevel::evaluateIf(const Node &node, Module &module) {
     if (!evaluate(*branch, module))
       return {};
   }
-  Value condition = TopLevel::runStatement(*withArgs(node, {node.args[0], makeBool(true, {}), makeBool(false, {})}), module);
+  Value condition =
+      TopLevel::runStatement(*withArgs(node, {node.args[0], makeBool(true, {}), makeBool(false, {})}), module);
   if (!condition)
     return {};
   return condition.bits() ? evaluate(node[1], module) : node.size() == 3 ? evaluate(node[2], module) : nothingValue();
@@ -220,7 +252,8 @@ Value TopLevel::defineFunction(const Node &definition, MethodAttributes attribut
     const Binding *known = binding.resolve();
     bool extends = known && known->value && (known == &binding || binding.isImported || known->value.asType());
     if (known == &binding && (binding.value || binding.assumedType) && !binding.isConstant)
-      return invalidDefinition(callee->location, "cannot define a function " + ticked(binding.name.text()) + ", as a variable has that name");
+      return invalidDefinition(callee->location, "cannot define a function " + ticked(binding.name.text()) +
+                                                     ", as a variable has that name");
     if (!extends)
       defineGlobal(binding, newFunction(binding.name, *binding.owner), callee->location);
     function = extends ? known->value : binding.value;
@@ -231,9 +264,11 @@ Value TopLevel::defineFunction(const Node &definition, MethodAttributes attribut
       return raise(*evaluator.error);
   }
   if (function && function.type()->name->builtin != Builtin::None)
-    return invalidDefinition(callee->location, "cannot add methods to the builtin " + ticked(functionName(function.type())));
+    return invalidDefinition(callee->location,
+                             "cannot add methods to the builtin " + ticked(functionName(function.type())));
   if (function && !function.asType() && !function.type()->isSingleton())
-    return invalidDefinition(callee->location, "cannot add methods to a value of type " + ticked(toString(function.type())));
+    return invalidDefinition(callee->location,
+                             "cannot add methods to a value of type " + ticked(toString(function.type())));
   if (syntax->body && !addMethods(syntax, function.type(), attributes, module))
     return {};
   return function ? function : nothingValue();
@@ -280,7 +315,8 @@ void TopLevel::recordDocumentation(const Node &node, Module &module) {
   while (!name->isLeaf() && name->size() > 0)
     name = name->is(Head::MacroCall) ? name->args.back() : name->args[name->is(Head::Struct) || name->is(Head::Module)];
   if (name->is(Head::Name) && !module.isLibrary())
-    docstrings[&module.binding(name->symbol.plain())] = node[0].is(Head::String) ? node[0].text : textOf(node[0].location);
+    docstrings[&module.binding(name->symbol.plain())] =
+        node[0].is(Head::String) ? node[0].text : textOf(node[0].location);
 }
 
 std::string TopLevel::documentation(const Binding &binding) const {

@@ -45,7 +45,9 @@ bool TopLevel::defineFields(const Node &node, TypeName &name, TypeEvaluator &eva
     }
     const Node &fieldName = field.is(Head::Decl, 2) ? field[0] : field;
     if (!fieldName.is(Head::Name))
-      return static_cast<bool>(invalidDefinition(item->location, field.is(Head::Assign) ? "a field has a default value only under `@kwdef`" : "expected a field or a constructor"));
+      return static_cast<bool>(invalidDefinition(item->location, field.is(Head::Assign)
+                                                                     ? "a field has a default value only under `@kwdef`"
+                                                                     : "expected a field or a constructor"));
     if (llvm::is_contained(name.fieldNames, fieldName.symbol.plain()))
       return static_cast<bool>(invalidDefinition(item->location, "there already is a field of this name"));
     const Type *type = field.is(Head::Decl) ? evaluator.evaluateType(field[1]) : core.any;
@@ -94,7 +96,8 @@ bool TopLevel::defineConstructors(const Node &node, TypeName &name, const Nodes 
   for (const Node *item : items) {
     const Node &field = fieldOf(*item);
     // A field may share its name with a type that the signature mentions.
-    const Node *parameter = makeName((field.is(Head::Decl) ? field[0] : field).symbol.marked(UINT32_MAX), field.location);
+    const Node *parameter =
+        makeName((field.is(Head::Decl) ? field[0] : field).symbol.marked(UINT32_MAX), field.location);
     converting->positional.push_back({item, parameter});
     exact->positional.push_back({item, parameter, field.is(Head::Decl) ? field.args[1] : nullptr});
     converted.push_back(parameter);
@@ -104,7 +107,8 @@ bool TopLevel::defineConstructors(const Node &node, TypeName &name, const Nodes 
   exact->body = makeNode(Head::Call, location, direct);
   bool inferable = llvm::all_of(name.variables, [&](const Type *variable) {
     auto uses = [&](const Type *type) { return mentions(type, variable); };
-    return llvm::any_of(name.fieldTypes, uses) || llvm::any_of(name.variables, [&](const Type *other) { return uses(other->upper()); });
+    return llvm::any_of(name.fieldTypes, uses) ||
+           llvm::any_of(name.variables, [&](const Type *other) { return uses(other->upper()); });
   });
   return addMethods(converting, nullptr, {}, module, name.wrapper) &&
          (!inferable || addMethods(exact, name.wrapper->singleton(), {}, module, name.wrapper));
@@ -118,7 +122,8 @@ Value TopLevel::defineType(const Node &node, Module &module) {
   Binding &binding = module.binding(nameNode->symbol.plain());
   const Type *old = binding.value ? binding.value.asType() : nullptr;
   if (binding.value && !old)
-    return invalidDefinition(nameNode->location, "cannot define a type " + ticked(binding.name.text()) + ", as something else has that name");
+    return invalidDefinition(nameNode->location, "cannot define a type " + ticked(binding.name.text()) +
+                                                     ", as something else has that name");
   // The same definition again, as from a second `include`, leaves the type and its instances as they are.
   if (old && textOf(binding.location) == textOf(node.location) && binding.location.offset >= lastTypeReplaced.offset)
     return nothingValue();
@@ -131,8 +136,11 @@ Value TopLevel::defineType(const Node &node, Module &module) {
       variables.push_back(evaluator.declareVariable(*variable));
   if (evaluator.error)
     return Interpreter::get().raise(Diagnostics{*evaluator.error});
-  auto kind = node.is(Head::Struct) ? TypeName::Kind::Struct : node.is(Head::Abstract) ? TypeName::Kind::Abstract : TypeName::Kind::Primitive;
-  TypeName &name = *declareType(binding.name, &module, kind, core.any, variables, node.is(Head::Struct) && node[0].bits);
+  auto kind = node.is(Head::Struct)     ? TypeName::Kind::Struct
+              : node.is(Head::Abstract) ? TypeName::Kind::Abstract
+                                        : TypeName::Kind::Primitive;
+  TypeName &name =
+      *declareType(binding.name, &module, kind, core.any, variables, node.is(Head::Struct) && node[0].bits);
   name.location = node.location;
   if (node.is(Head::Primitive)) {
     if (!node[1].is(Head::Integer) || !llvm::is_contained({8U, 16U, 32U, 64U}, node[1].bits))
@@ -144,7 +152,8 @@ Value TopLevel::defineType(const Node &node, Module &module) {
   if (module.isLibrary())
     defineGlobal(binding, typeValue(name.wrapper), node.location);
   const Type *supertype = header.is(Head::Subtype) ? evaluator.evaluateType(header[1]) : core.any;
-  if (supertype && (!supertype->name || supertype->name->kind != TypeName::Kind::Abstract || supertype->name == &name || supertype->name == core.type))
+  if (supertype && (!supertype->name || supertype->name->kind != TypeName::Kind::Abstract || supertype->name == &name ||
+                    supertype->name == core.type))
     return invalidDefinition(header[1].location, "a supertype must be an abstract type with all its parameters given");
   name.supertype = supertype ? supertype : core.any;
   Nodes constructors;

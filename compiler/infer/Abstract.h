@@ -22,7 +22,9 @@ public:
   bool isAny() const { return knownType == core.any; }
   bool isUnion() const { return knownType && knownType->is(TypeKind::Union); }
   bool isConcrete() const { return knownType && knownType->isConcrete; }
-  bool isConstant() const { return detail ? static_cast<bool>(detail->constant) : knownType && knownType->isSingleton(); }
+  bool isConstant() const {
+    return detail ? static_cast<bool>(detail->constant) : knownType && knownType->isSingleton();
+  }
   /// A constant with nothing in it that could change.
   bool isFoldable() const { return detail ? detail->isFoldable : isConstant(); }
   Value constant() const { return detail ? detail->constant : isConstant() ? Value::ofBits(knownType, 0) : Value(); }

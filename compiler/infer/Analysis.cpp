@@ -52,13 +52,17 @@ private:
     for (const Instruction &instruction : block.instructions) {
       Step &step = steps.emplace_back();
       for (Operand operand : instruction.operands)
-        step.operands.push_back(operand.isConstant ? Abstract::of(code.constants[operand.index]) : values[operand.index]);
+        step.operands.push_back(operand.isConstant ? Abstract::of(code.constants[operand.index])
+                                                   : values[operand.index]);
       if (block.handler != kNoBlock)
         flowTo(block.handler);
       if (instruction.op == Op::Branch)
         branch(instruction, step.operands[0], steps.size() > 1 ? &steps[steps.size() - 2] : nullptr);
       else
         step.result = transfer(instruction, step);
+      if (step.result.isBottom() && inference.recovers && isUserCode(instruction.location) &&
+          isMistake(instruction, step))
+        step.result = Abstract::any();
       if (step.result.isBottom())
         break;
       if (instruction.result != kNoRegister)
@@ -67,20 +71,33 @@ private:
     subject.blocks[id].steps = std::move(steps);
   }
 
+  /// Whether an instruction that does not return fails by mistake, as opposed to throwing on purpose.
+  static bool isMistake(const Instruction &instruction, const Step &step) {
+    return instruction.op == Op::GetGlobal || llvm::any_of(step.cases, [&](const CallCase &call) {
+             return call.kind == CallCase::Kind::NoMethod || call.kind == CallCase::Kind::Invalid ||
+                    instruction.isImplicit;
+           });
+  }
+
   /// The instruction's result: Bottom if it does not go on to the next one.
   Abstract transfer(const Instruction &instruction, Step &step) {
     Abstract nothing(core.nothing);
     switch (instruction.op) {
     case Op::Move: return step.operands[0];
-    case Op::Call: inference.inferCall(instruction, step, subject.side, subject.skipsChecks(instruction)); return step.result;
+    case Op::Call:
+      inference.inferCall(instruction, step, subject.side, subject.skipsChecks(instruction));
+      return step.result;
     case Op::GetGlobal: return readGlobal(*instruction.binding, step);
-    case Op::SetGlobal: case Op::Reset: return nothing;
+    case Op::SetGlobal:
+    case Op::Reset: return nothing;
     case Op::CheckDefined: return step.operands[0] == Abstract::of(boolValue(false)) ? Abstract() : nothing;
     case Op::BoundsCheck: return Abstract::of(boolValue(!subject.inbounds));
-    case Op::Caught: case Op::Define: return Abstract::any();
+    case Op::Caught:
+    case Op::Define: return Abstract::any();
     case Op::Jump: flowTo(instruction.targets[0]); break;
     case Op::Return: subject.result = join(subject.result, step.operands[0]); break;
-    case Op::Error: case Op::Branch: break;
+    case Op::Error:
+    case Op::Branch: break;
     }
     return {};
   }
@@ -98,7 +115,8 @@ private:
     for (const CallCase &call : test.cases) {
       if (call.result.isBottom() || call.result == Abstract::of(boolValue(!outcome)))
         continue;
-      const Type *tested = call.builtin == Builtin::Isa && operand == 1 && outcome ? call.operands.back().asType() : nullptr;
+      const Type *tested =
+          call.builtin == Builtin::Isa && operand == 1 && outcome ? call.operands.back().asType() : nullptr;
       result = join(result, tested && call.operands[operand].isAny() ? Abstract(tested) : call.operands[operand]);
     }
     return result;
@@ -108,7 +126,8 @@ private:
     if (!condition.isAny() && !llvm::is_contained(membersOf(condition.type()), core.boolean))
       return;
     const Instruction *test = before ? &instruction - 1 : nullptr;
-    if (test && (test->op != Op::Call || instruction.operands[0].isConstant || test->result != instruction.operands[0].index))
+    if (test &&
+        (test->op != Op::Call || instruction.operands[0].isConstant || test->result != instruction.operands[0].index))
       test = nullptr;
     for (bool outcome : {true, false}) {
       if (condition == Abstract::of(boolValue(!outcome)))
@@ -133,7 +152,8 @@ private:
     if (call.kind != CallCase::Kind::Native)
       return call.kind == CallCase::Kind::Folded;
     bool builds = call.builtin >= Builtin::Tuple && call.builtin <= Builtin::Fields;
-    return builds || infoOf(call.builtin).kind == BuiltinClass::Bits || (call.builtin == Builtin::GetField && call.arguments[2].isConstant());
+    return builds || infoOf(call.builtin).kind == BuiltinClass::Bits ||
+           (call.builtin == Builtin::GetField && call.arguments[2].isConstant());
   }
 
   void summarize() {
@@ -141,17 +161,25 @@ private:
     bool removable = !code.hasLoops && !subject.isRecursive;
     size_t size = 0;
     forEachStep(subject, [&](const Instruction &instruction, const Step &step) {
-      bool plain = instruction.op == Op::Move || instruction.op == Op::Reset || instruction.op == Op::BoundsCheck || instruction.op == Op::Jump || instruction.op == Op::Return;
-      removable &= plain || (instruction.op == Op::Call && !step.cases.empty()) || (instruction.op == Op::GetGlobal && step.result.isConstant()) ||
+      bool plain = instruction.op == Op::Move || instruction.op == Op::Reset || instruction.op == Op::BoundsCheck ||
+                   instruction.op == Op::Jump || instruction.op == Op::Return;
+      removable &= plain || (instruction.op == Op::Call && !step.cases.empty()) ||
+                   (instruction.op == Op::GetGlobal && step.result.isConstant()) ||
                    (instruction.op == Op::Branch && step.operands[0].type() == core.boolean);
       for (const CallCase &call : step.cases) {
         removable &= isRemovable(call);
         BuiltinClass kind = call.kind == CallCase::Kind::Runtime ? infoOf(call.builtin).kind : BuiltinClass::Bits;
-        bool formats = call.builtin == Builtin::IntegerText || call.builtin == Builtin::ShortestText || call.builtin == Builtin::CFormat ||
-                       call.builtin == Builtin::TypeText || call.builtin == Builtin::StringConcat;
-        subject.handlesText |= !call.result.isBottom() && ((kind == BuiltinClass::Text && formats) || (call.kind == CallCase::Kind::Invoke && call.callee->handlesText));
+        bool formats = call.builtin == Builtin::IntegerText || call.builtin == Builtin::ShortestText ||
+                       call.builtin == Builtin::CFormat || call.builtin == Builtin::TypeText ||
+                       call.builtin == Builtin::StringConcat;
+        subject.handlesText |=
+            !call.result.isBottom() && ((kind == BuiltinClass::Text && formats) ||
+                                        (call.kind == CallCase::Kind::Invoke && call.callee->handlesText));
         bool inlinable = call.kind == CallCase::Kind::Invoke && !call.callee->isRecursive;
-        size = std::min(kHuge, size + (inlinable ? call.callee->size : call.kind == CallCase::Kind::Folded ? 0 : call.kind == CallCase::Kind::Native ? 1 : 4));
+        size = std::min(kHuge, size + (inlinable                             ? call.callee->size
+                                       : call.kind == CallCase::Kind::Folded ? 0
+                                       : call.kind == CallCase::Kind::Native ? 1
+                                                                             : 4));
       }
     });
     subject.isRemovable = removable;

@@ -21,7 +21,9 @@ Outcome native(Abstract result) { return {Kind::Native, result}; }
 Outcome runtime(Abstract result) { return {Kind::Runtime, result}; }
 Outcome known(const Value &value) { return {Kind::Folded, Abstract::of(value)}; }
 Outcome invalid() { return {Kind::Invalid, {}}; }
-bool anyUnknown(Arguments arguments) { return llvm::any_of(arguments, [](Abstract each) { return each.isAny(); }); }
+bool anyUnknown(Arguments arguments) {
+  return llvm::any_of(arguments, [](Abstract each) { return each.isAny(); });
+}
 
 Abstract declaredResult(Builtin builtin, Arguments arguments) {
   switch (char letter = infoOf(builtin).result) {
@@ -37,11 +39,13 @@ Abstract elementOf(Abstract pointer) { return pointer.isAny() ? pointer : Abstra
 bool comparesInline(const Type *type) {
   if (type == core.string || type == core.any)
     return false;
-  return type->isMutable() || llvm::all_of(type->layout().fields, [](const Layout::Field &field) { return comparesInline(field.stored); });
+  return type->isMutable() ||
+         llvm::all_of(type->layout().fields, [](const Layout::Field &field) { return comparesInline(field.stored); });
 }
 
 bool mayBeUnset(const Type *type, size_t index) {
-  return type->name->fewestInitialized && index >= *type->name->fewestInitialized && !type->layout().fields[index].stored->isBits();
+  return type->name->fewestInitialized && index >= *type->name->fewestInitialized &&
+         !type->layout().fields[index].stored->isBits();
 }
 
 Outcome inferIdentical(Abstract left, Abstract right) {
@@ -72,9 +76,10 @@ Outcome inferConstruction(Builtin builtin, Arguments arguments) {
     return runtime(Abstract::any());
   Arguments fields = builtin == Builtin::Tuple ? arguments : arguments.drop_front();
   TypeList types = typesOf(fields);
-  return inferNew(builtin == Builtin::Tuple        ? tupleType(types)
-                  : builtin == Builtin::NamedTuple ? dataType(core.namedTuple, {arguments[0].type()->parameters[0], tupleType(types)})
-                                                   : dataType(arguments[0].asType()->unwrapped()->name, types),
+  return inferNew(builtin == Builtin::Tuple ? tupleType(types)
+                  : builtin == Builtin::NamedTuple
+                      ? dataType(core.namedTuple, {arguments[0].type()->parameters[0], tupleType(types)})
+                      : dataType(arguments[0].asType()->unwrapped()->name, types),
                   fields);
 }
 
@@ -88,7 +93,8 @@ Outcome inferGetField(Abstract object, Abstract key) {
     return !index ? invalid() : Outcome{mayBeUnset(type, *index) ? Kind::Runtime : Kind::Native, object.field(*index)};
   }
   Abstract result;
-  bool simple = !type->isMutable() && !type->name->fewestInitialized && (key.type() == core.int64 || key.type() == core.int32);
+  bool simple =
+      !type->isMutable() && !type->name->fewestInitialized && (key.type() == core.int64 || key.type() == core.int32);
   for (auto [index, field] : llvm::enumerate(layout.fields)) {
     result = join(result, object.field(index));
     simple &= field.stored != core.any;
@@ -101,7 +107,8 @@ Outcome inferSetField(Abstract object, Abstract key, Abstract value) {
     return runtime(value);
   const Type *type = object.type();
   std::optional<size_t> index = fieldIndex(type, key.constant());
-  if (!type->isMutable() || !index || (*index < type->name->constantFields.size() && type->name->constantFields[*index]))
+  if (!type->isMutable() || !index ||
+      (*index < type->name->constantFields.size() && type->name->constantFields[*index]))
     return invalid();
   if (isSubtype(value.type(), type->layout().fields[*index].declared))
     return native(value);
@@ -112,7 +119,8 @@ Outcome inferIsDefined(Abstract object, Abstract key) {
   if (object.isAny() || object.type() == core.module || !key.isConstant())
     return runtime(Abstract(core.boolean));
   std::optional<size_t> index = fieldIndex(object.type(), key.constant());
-  return index && mayBeUnset(object.type(), *index) ? runtime(Abstract(core.boolean)) : known(boolValue(index.has_value()));
+  return index && mayBeUnset(object.type(), *index) ? runtime(Abstract(core.boolean))
+                                                    : known(boolValue(index.has_value()));
 }
 
 Outcome inferFields(Abstract object) {
@@ -151,7 +159,8 @@ Outcome inferTypeTest(Builtin builtin, Abstract value, const Type *type) {
   if (!type)
     return runtime(builtin == Builtin::Isa ? Abstract(core.boolean) : value);
   if (value.isAny() && type != core.any)
-    return builtin == Builtin::Isa ? Outcome{type->isConcrete ? Kind::Native : Kind::Runtime, Abstract(core.boolean)} : runtime(Abstract(type));
+    return builtin == Builtin::Isa ? Outcome{type->isConcrete ? Kind::Native : Kind::Runtime, Abstract(core.boolean)}
+                                   : runtime(Abstract(type));
   bool holds = isSubtype(value.type(), type);
   return builtin == Builtin::Isa ? known(boolValue(holds)) : holds ? native(value) : invalid();
 }
@@ -160,7 +169,8 @@ Outcome inferAccess(Builtin builtin, Arguments arguments, Side side) {
   Abstract result = builtin == Builtin::Load ? elementOf(arguments[0]) : Abstract(core.nothing);
   if (arguments[0].isAny() || arguments[builtin == Builtin::Load ? 1 : 2].isAny())
     return runtime(result);
-  if ((arguments[0].type()->name == core.devicePointer && side == Side::Host) || arguments[0].type()->parameters[0]->is(TypeKind::Literal))
+  if ((arguments[0].type()->name == core.devicePointer && side == Side::Host) ||
+      arguments[0].type()->parameters[0]->is(TypeKind::Literal))
     return invalid();
   if (builtin == Builtin::Load || isSubtype(arguments[1].type(), arguments[0].type()->parameters[0]))
     return native(result);
@@ -169,31 +179,42 @@ Outcome inferAccess(Builtin builtin, Arguments arguments, Side side) {
 
 Outcome inferObject(Builtin builtin, Arguments arguments, Side side) {
   switch (builtin) {
-  case Builtin::TypeOf: return arguments[0].isAny() ? runtime(arguments[0]) : known(typeValue(visibleType(arguments[0].type())));
-  case Builtin::Isa: case Builtin::TypeAssert: return inferTypeTest(builtin, arguments[0], arguments[1].asType());
+  case Builtin::TypeOf:
+    return arguments[0].isAny() ? runtime(arguments[0]) : known(typeValue(visibleType(arguments[0].type())));
+  case Builtin::Isa:
+  case Builtin::TypeAssert: return inferTypeTest(builtin, arguments[0], arguments[1].asType());
   case Builtin::Identical: return inferIdentical(arguments[0], arguments[1]);
-  case Builtin::Tuple: case Builtin::NamedTuple: case Builtin::NewClosure: return inferConstruction(builtin, arguments);
+  case Builtin::Tuple:
+  case Builtin::NamedTuple:
+  case Builtin::NewClosure: return inferConstruction(builtin, arguments);
   case Builtin::New: return inferNew(arguments[0].asType(), arguments.drop_front());
   case Builtin::Fields: return inferFields(arguments[0]);
   case Builtin::GetField: return inferGetField(arguments[0], arguments[1]);
   case Builtin::SetField: return inferSetField(arguments[0], arguments[1], arguments[2]);
   case Builtin::FieldCount:
-    return arguments[0].isAny() ? runtime(Abstract(core.int64)) : known(intValue(static_cast<int64_t>(arguments[0].type()->layout().fields.size())));
+    return arguments[0].isAny() ? runtime(Abstract(core.int64))
+                                : known(intValue(static_cast<int64_t>(arguments[0].type()->layout().fields.size())));
   case Builtin::IsDefined: return inferIsDefined(arguments[0], arguments[1]);
   case Builtin::IfElse:
     if (arguments[0].isConstant())
       return native(arguments[arguments[0].constant().bits() ? 1 : 2]);
     return {anyUnknown(arguments) ? Kind::Runtime : Kind::Native, join(arguments[1], arguments[2])};
+  case Builtin::Opaque: return {side == Side::Host ? Kind::Native : Kind::Runtime, arguments[0].widened()};
   case Builtin::IsDevice: return known(boolValue(side == Side::Device));
-  case Builtin::Throw: case Builtin::ThrowCall: return {side == Side::Device ? Kind::Native : Kind::Runtime, {}};
+  case Builtin::Throw:
+  case Builtin::ThrowCall: return {side == Side::Device ? Kind::Native : Kind::Runtime, {}};
   case Builtin::OtherKeywords: return inferOtherKeywords(arguments[0], arguments[1]);
   case Builtin::CheckKeywords: {
     Abstract others = inferOtherKeywords(arguments[0], arguments[1]).result;
-    return others.isAny() ? runtime(Abstract(core.nothing)) : others.type() == core.emptyNamedTuple ? known(nothingValue()) : invalid();
+    return others.isAny()                          ? runtime(Abstract(core.nothing))
+           : others.type() == core.emptyNamedTuple ? known(nothingValue())
+                                                   : invalid();
   }
-  case Builtin::Load: case Builtin::Store: return inferAccess(builtin, arguments, side);
+  case Builtin::Load:
+  case Builtin::Store: return inferAccess(builtin, arguments, side);
   case Builtin::MemoryPointer:
-    return arguments[0].isAny() ? runtime(arguments[0]) : native(Abstract(dataType(core.pointer, arguments[0].type()->parameters)));
+    return arguments[0].isAny() ? runtime(arguments[0])
+                                : native(Abstract(dataType(core.pointer, arguments[0].type()->parameters)));
   case Builtin::MemoryLength: return {arguments[0].isAny() ? Kind::Runtime : Kind::Native, Abstract(core.int64)};
   default: return invalid();
   }
@@ -202,19 +223,23 @@ Outcome inferObject(Builtin builtin, Arguments arguments, Side side) {
 Outcome inferBits(Builtin builtin, Arguments arguments) {
   if (builtin != Builtin::Libm && builtin != Builtin::Approximate)
     return {anyUnknown(arguments) ? Kind::Runtime : Kind::Native, declaredResult(builtin, arguments)};
-  bool compiles = arguments[0].isConstant() && !anyUnknown(arguments) && arguments[1].type() == arguments.back().type() &&
-                  arguments[1].type() != core.float16 && arguments.size() <= 3;
+  bool compiles = arguments[0].isConstant() && !anyUnknown(arguments) &&
+                  arguments[1].type() == arguments.back().type() && arguments[1].type() != core.float16 &&
+                  arguments.size() <= 3;
   return {compiles ? Kind::Native : Kind::Runtime, arguments[1].widened()};
 }
 
 Outcome inferRuntimeCall(Builtin builtin, Arguments arguments) {
-  auto typeAt = [&](size_t index, auto make) { return runtime(arguments[index].asType() ? Abstract(make(arguments[index].asType())) : Abstract::any()); };
+  auto typeAt = [&](size_t index, auto make) {
+    return runtime(arguments[index].asType() ? Abstract(make(arguments[index].asType())) : Abstract::any());
+  };
   switch (builtin) {
   case Builtin::ParseFloat: return typeAt(0, [](const Type *type) { return unionType({type, core.nothing}); });
   case Builtin::NewMemory: return typeAt(0, [](const Type *type) { return dataType(core.memory, {type}); });
   case Builtin::Foreign: return typeAt(1, [](const Type *type) { return type; });
   case Builtin::Arguments:
-    return runtime(Abstract(dataType(Module::base().lookup(KRN_SYMBOL("Array")).asType()->unwrapped()->name, {core.string, literalType(intValue(1))})));
+    return runtime(Abstract(dataType(Module::base().lookup(KRN_SYMBOL("Array")).asType()->unwrapped()->name,
+                                     {core.string, literalType(intValue(1))})));
   default: return runtime(declaredResult(builtin, arguments));
   }
 }
@@ -238,7 +263,8 @@ void Inference::inferBuiltin(CallCase &call, Side side) {
   BuiltinClass kind = infoOf(builtin).kind;
   Outcome outcome = invalid();
   bool valid = acceptsArguments(builtin, typesOf(arguments)) && (kind != BuiltinClass::Device || side == Side::Device);
-  bool pure = kind == BuiltinClass::Bits || kind == BuiltinClass::Object || kind == BuiltinClass::Types || kind == BuiltinClass::Text;
+  bool pure = kind == BuiltinClass::Bits || kind == BuiltinClass::Object || kind == BuiltinClass::Types ||
+              kind == BuiltinClass::Text;
   bool constant = valid && pure && llvm::all_of(arguments, [](Abstract each) { return each.isFoldable(); });
   if (Value value = constant ? evaluate(call.arguments, side) : Value())
     outcome = known(value);
@@ -273,7 +299,8 @@ void Inference::inferQuery(CallCase &call, Side side) {
   const Type *tuple = arguments[1].asType();
   llvm::append_range(types, tuple->parameters);
   bool answerable = isTuple(tuple) && !types.back()->is(TypeKind::Vararg);
-  const Type *result = answerable ? resultOf(types, call.builtin == Builtin::DeviceReturnType ? Side::Device : side).type() : core.any;
+  const Type *result =
+      answerable ? resultOf(types, call.builtin == Builtin::DeviceReturnType ? Side::Device : side).type() : core.any;
   call.result = Abstract::of(typeValue(visibleType(result)));
 }
 
@@ -282,21 +309,27 @@ void Inference::inferDeviceBuiltin(CallCase &call) {
   std::string_view letters = infoOf(call.builtin).parameters;
   bool valid = !anyUnknown(arguments) && (!letters.starts_with('Y') || arguments[0].isConstant());
   call.result = declaredResult(call.builtin, arguments);
-  auto shared = [](const Type *element) { return Abstract(dataType(core.devicePointer, {element, literalType(intValue(3))})); };
+  auto shared = [](const Type *element) {
+    return Abstract(dataType(core.devicePointer, {element, literalType(intValue(3))}));
+  };
   switch (valid ? call.builtin : Builtin::None) {
   case Builtin::StaticShared:
     valid = arguments[1].isConstant() && arguments[1].constant().asInt() >= 0 && arguments[0].asType()->isBits();
     call.result = shared(arguments[0].asType());
     break;
   case Builtin::DynamicShared: call.result = shared(core.uint8); break;
-  case Builtin::Atomic: case Builtin::AtomicCas: call.result = arguments[2].widened(); break;
-  case Builtin::AtomicLoad: case Builtin::LoadConstant:
+  case Builtin::Atomic:
+  case Builtin::AtomicCas: call.result = arguments[2].widened(); break;
+  case Builtin::AtomicLoad:
+  case Builtin::LoadConstant:
     call.result = elementOf(arguments[0]);
     valid = call.result.type()->isBits();
     break;
   case Builtin::Mma: call.result = arguments[2].widened(); break;
   case Builtin::Printf:
-    valid = arguments[0].isConstant() && llvm::all_of(arguments.drop_front(), [](Abstract each) { return each.type()->isPrimitive() || each.type() == core.string; });
+    valid = arguments[0].isConstant() && llvm::all_of(arguments.drop_front(), [](Abstract each) {
+              return each.type()->isPrimitive() || each.type() == core.string;
+            });
     break;
   case Builtin::LaunchChild: {
     TypeList types{arguments[0].type()};

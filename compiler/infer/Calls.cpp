@@ -63,7 +63,8 @@ void Inference::inferCall(const Instruction &instruction, Step &step, Side side,
 void Inference::inferCase(CallCase &call, Side side, bool inbounds) {
   if (call.arguments[0].isAny())
     return;
-  if (call.builtin = call.arguments[0].type()->name->builtin; call.builtin != Builtin::None && call.keywords.isBottom()) {
+  if (call.builtin = call.arguments[0].type()->name->builtin;
+      call.builtin != Builtin::None && call.keywords.isBottom()) {
     inferBuiltin(call, side);
     return;
   }
@@ -86,26 +87,32 @@ void Inference::inferCase(CallCase &call, Side side, bool inbounds) {
     return;
   }
   call.result = call.callee->result;
-  bool folds = call.result.isConstant() && call.callee->isRemovable && call.callee->state == Specialization::State::Done;
+  bool folds =
+      call.result.isConstant() && call.callee->isRemovable && call.callee->state == Specialization::State::Done;
   call.kind = folds ? Kind::Folded : Kind::Invoke;
 }
 
 /// Where nothing is run, a call to one of the user's functions is followed even with arguments of unknown type, if only
-/// one method could apply. That finds the launches and the errors in it.
+/// one method could apply. That finds the launches and the errors in it. A constructor is taken to give its type.
 void Inference::guessCallee(CallCase &call) {
   const TypeName &function = *call.arguments[0].type()->name;
+  bool converts = function.module->isLibrary() && function.name.is("convert") && call.arguments.size() == 3;
+  if (const Type *made = call.arguments[converts].asType(); made && made->isConcrete)
+    call.result = Abstract(made);
   if (!function.isFunction || function.module->isLibrary())
     return;
   Method *only = nullptr;
   for (Method *method : function.calls.methods) {
     size_t count = call.arguments.size() - 1;
-    if (method->attributes.deviceOverride || (method->isVariadic ? count + 1 < method->parameterCount : count != method->parameterCount))
+    if (method->attributes.deviceOverride ||
+        (method->isVariadic ? count + 1 < method->parameterCount : count != method->parameterCount))
       continue;
     if (only)
       return;
     only = method;
   }
-  if (!only || only->attributes.deviceOnly || (!call.keywords.isBottom() && !only->takesKeywords) || isRunaway(*only, call.arguments))
+  if (!only || only->attributes.deviceOnly || (!call.keywords.isBottom() && !only->takesKeywords) ||
+      isRunaway(*only, call.arguments))
     return;
   Abstracts arguments;
   for (auto [index, argument] : llvm::enumerate(call.arguments)) {

@@ -38,13 +38,27 @@ bool takesCount(const Method &method, size_t count) {
   return method.parameterTypes->parameters.back()->is(TypeKind::Vararg) ? count + 1 >= declared : count == declared;
 }
 
+/// For each table that the user has added to, the world in which that last happened.
+llvm::DenseMap<const MethodTable *, uint64_t> &lastChanges() {
+  static auto *changes = new llvm::DenseMap<const MethodTable *, uint64_t>;
+  return *changes;
+}
+
 void resolve(Match &match) {
+  match.compiled = nullptr;
+  // Loading the tables may make this very call, so it must not look resolved before that is over.
+  llvm::SmallVector<MethodTable *, 4> tables = tablesFor(match.types[0]);
+  uint64_t resolved = std::exchange(match.world, currentWorld());
+  if (resolved != 0 && match.method &&
+      llvm::none_of(tables, [&](const MethodTable *table) { return lastChanges().lookup(table) >= resolved; }))
+    return;
   std::vector<Method *> applicable;
   TypeList bindings;
-  for (MethodTable *table : tablesFor(match.types[0]))
+  for (MethodTable *table : tables)
     for (Method *method : table->methods)
       if (takesCount(*method, match.types.size()) && (method->takesKeywords || !match.hasKeywords) &&
-          (match.side == Side::Device || !method->attributes.deviceOverride) && !llvm::is_contained(applicable, method) &&
+          (match.side == Side::Device || !method->attributes.deviceOverride) &&
+          !llvm::is_contained(applicable, method) &&
           matchSignature(match.types, method->parameterTypes, method->variables, bindings))
         applicable.push_back(method);
   auto overrides = [](const Method *method) { return method->attributes.deviceOverride; };
@@ -58,8 +72,6 @@ void resolve(Match &match) {
     match.rivals = applicable;
   match.method = match.rivals.size() == 1 ? match.rivals[0] : nullptr;
   match.variables.clear();
-  match.compiled = nullptr;
-  match.world = currentWorld();
   if (match.method && matchSignature(match.types, match.method->parameterTypes, match.method->variables, bindings))
     for (const Type *binding : bindings)
       match.variables.push_back(parameterValue(binding));
@@ -84,21 +96,25 @@ std::string countText(size_t count) { return std::to_string(count) + (count == 1
 void addNearMisses(Diagnostic &error, std::vector<const Method *> methods, Types types) {
   constexpr size_t kShown = 3;
   auto distance = [&](const Method *method) {
-    return (takesCount(*method, types.size()) ? 2 * rejectedArguments(*method, types).size() : 100) + method->module->isLibrary();
+    return (takesCount(*method, types.size()) ? 2 * rejectedArguments(*method, types).size() : 100) +
+           method->module->isLibrary();
   };
   llvm::stable_sort(methods, [&](const Method *left, const Method *right) { return distance(left) < distance(right); });
   for (const Method *method : llvm::ArrayRef(methods).take_front(kShown)) {
-    std::string reason = "takes " + std::string(method->isVariadic ? "at least " : "") + countText(method->parameterCount - method->isVariadic);
+    std::string reason = "takes " + std::string(method->isVariadic ? "at least " : "") +
+                         countText(method->parameterCount - method->isVariadic);
     if (takesCount(*method, types.size())) {
       std::vector<size_t> rejected = rejectedArguments(*method, types);
-      reason = !rejected.empty() ? "does not take " + ticked(toString(types[rejected[0]])) + " as argument " + std::to_string(rejected[0])
+      reason = !rejected.empty() ? "does not take " + ticked(toString(types[rejected[0]])) + " as argument " +
+                                       std::to_string(rejected[0])
                : method->attributes.deviceOverride ? "is for the device only"
                : method->variables.empty()         ? "takes no keywords"
                                                    : "needs its arguments to agree on their type variables";
       if (!rejected.empty() && types[rejected[0]] == core.float64 && error.fix.empty() && !method->module->isLibrary())
         error.help("a literal such as `0.5` is a `Float64`; `0.5f0` is a `Float32`");
     }
-    error.note(isUserCode(method->location()) ? method->location() : Location(), ticked(signatureText(*method)) + " " + reason);
+    error.note(isUserCode(method->location()) ? method->location() : Location(),
+               ticked(signatureText(*method)) + " " + reason);
   }
 }
 
@@ -136,6 +152,8 @@ llvm::SmallVector<MethodTable *, 1> insertMethod(Method &method) {
       table.methods.push_back(&method);
     else
       *same = &method;
+    if (!method.module->isLibrary())
+      lastChanges()[&table] = currentWorld();
     tables.push_back(&table);
   }
   return tables;
@@ -165,11 +183,13 @@ std::string signatureText(const Method &method) {
     bool spread = types[index]->is(TypeKind::Vararg) && types[index]->parameters.size() == 1;
     const Type *type = spread ? types[index]->parameters[0] : types[index];
     std::string name = target && target->is(Head::Name) ? target->symbol.plain().str() : "";
-    text += (index > 1 ? ", " : "") + name + (type == core.any && !name.empty() ? "" : "::" + toString(type)) + (spread ? "..." : "");
+    text += (index > 1 ? ", " : "") + name + (type == core.any && !name.empty() ? "" : "::" + toString(type)) +
+            (spread ? "..." : "");
   }
   text += ")";
   for (const Type *variable : method.variables)
-    text += " where " + variable->symbol.str() + (variable->upper() == core.any ? "" : "<:" + toString(variable->upper()));
+    text +=
+        " where " + variable->symbol.str() + (variable->upper() == core.any ? "" : "<:" + toString(variable->upper()));
   return text;
 }
 
@@ -186,14 +206,18 @@ Diagnostic explainMismatch(Types types, Side side, bool hasKeywords, Location lo
   std::vector<const Method *> methods;
   for (MethodTable *table : tablesFor(types[0]))
     for (const Method *method : table->methods)
-      if (TypeList ignored; matchSignature(types[0], tupleType(method->parameterTypes->parameters[0]), method->variables, ignored))
+      if (TypeList ignored;
+          matchSignature(types[0], tupleType(method->parameterTypes->parameters[0]), method->variables, ignored))
         methods.push_back(method);
   if (methods.empty() && !types[0]->name->isFunction && !describedType(types[0]))
-    return Diagnostic(DiagnosticKind::NoMethod, location, "a value of type " + ticked(toString(types[0])) + " cannot be called")
+    return Diagnostic(DiagnosticKind::NoMethod, location,
+                      "a value of type " + ticked(toString(types[0])) + " cannot be called")
         .help("index an array with `[ ]`, and multiply with `*`");
-  bool wrongCount = !methods.empty() && llvm::none_of(methods, [&](const Method *each) { return takesCount(*each, types.size()); });
+  bool wrongCount =
+      !methods.empty() && llvm::none_of(methods, [&](const Method *each) { return takesCount(*each, types.size()); });
   Diagnostic error(wrongCount ? DiagnosticKind::ArgumentCount : DiagnosticKind::NoMethod, location,
-                   wrongCount ? "no method of " + ticked(functionName(types[0])) + " takes " + countText(types.size() - 1) + ", as in " + call
+                   wrongCount ? "no method of " + ticked(functionName(types[0])) + " takes " +
+                                    countText(types.size() - 1) + ", as in " + call
                               : "no method matches " + call + (hasKeywords ? " with keywords" : ""));
   addNearMisses(error, std::move(methods), types);
   return error;
@@ -209,7 +233,8 @@ Diagnostic unknownKeyword(const Type *function, Symbol name, const Type *known, 
   }
   std::string_view closest = closestName(name.text(), spellings);
   std::string owner = functionName(function);
-  return Diagnostic(DiagnosticKind::NoMethod, location, ticked(owner.starts_with("cuda_") ? "@cuda" : owner) + " has no keyword " + ticked(name.text()))
+  return Diagnostic(DiagnosticKind::NoMethod, location,
+                    ticked(owner.starts_with("cuda_") ? "@cuda" : owner) + " has no keyword " + ticked(name.text()))
       .help(closest.empty() ? "it takes " + list : "did you mean " + ticked(closest) + "?");
 }
 
@@ -217,8 +242,12 @@ Diagnostic refusal(Values arguments, Location location) {
   Symbol name = arguments[0].asSymbol();
   std::string message;
   for (const Value &part : arguments.subspan(1))
-    message += part.type() == core.string ? std::string(part.asString()) : part.type() == core.symbol ? part.asSymbol().str() : toString(part);
-  return {name.is("invalid_index") ? DiagnosticKind::InvalidIndex : name.is("invalid_argument") ? DiagnosticKind::InvalidArgument : DiagnosticKind::Unsupported,
+    message += part.type() == core.string   ? std::string(part.asString())
+               : part.type() == core.symbol ? part.asSymbol().str()
+                                            : toString(part);
+  return {name.is("invalid_index")      ? DiagnosticKind::InvalidIndex
+          : name.is("invalid_argument") ? DiagnosticKind::InvalidArgument
+                                        : DiagnosticKind::Unsupported,
           location, message};
 }
 

@@ -19,7 +19,9 @@ uint64_t weightOf(llvm::ArrayRef<Abstract> arguments) {
 }
 
 /// Constants that select behaviour, as opposed to ones that are merely data.
-bool isSelector(Abstract value) { return value.type() == core.symbol || value.type() == core.boolean || value.type() == core.module; }
+bool isSelector(Abstract value) {
+  return value.type() == core.symbol || value.type() == core.boolean || value.type() == core.module;
+}
 
 uint64_t keyOf(const Method &method, Side side, llvm::ArrayRef<Abstract> arguments, Abstract keywords, bool inbounds) {
   uint64_t hash = reinterpret_cast<uintptr_t>(&method) + 2 * static_cast<uint64_t>(side) + inbounds + keywords.hash();
@@ -28,7 +30,8 @@ uint64_t keyOf(const Method &method, Side side, llvm::ArrayRef<Abstract> argumen
   return hash;
 }
 
-std::vector<Abstract> entryOf(const Method &method, llvm::ArrayRef<Abstract> arguments, Abstract keywords, llvm::ArrayRef<Abstract> variables) {
+std::vector<Abstract> entryOf(const Method &method, llvm::ArrayRef<Abstract> arguments, Abstract keywords,
+                              llvm::ArrayRef<Abstract> variables) {
   size_t fixed = method.parameterCount + !method.isVariadic;
   std::vector<Abstract> entry(arguments.begin(), arguments.begin() + fixed);
   if (method.isVariadic) {
@@ -46,12 +49,16 @@ std::vector<Abstract> entryOf(const Method &method, llvm::ArrayRef<Abstract> arg
 void Inference::limitConstants(const Method &method, Side side, Abstracts &arguments, Abstract &keywords) {
   constexpr size_t kSmallMethod = 48, kMaxSelectorDepth = 8;
   TypeList types = typesOf(arguments);
-  size_t repeats = llvm::count_if(running[&method], [&](const Specialization *frame) { return typesOf(frame->arguments) == types; });
+  size_t repeats =
+      llvm::count_if(running[&method], [&](const Specialization *frame) { return typesOf(frame->arguments) == types; });
   // On the host, a copy of a large method for each constant costs more than it gains.
-  bool worthwhile = repeats == 0 && (side == Side::Device || method.attributes.alwaysInline ||
-                                     (method.code->instructionCount <= kSmallMethod && (!method.code->hasLoops || llvm::any_of(types, isTuple))));
+  bool worthwhile =
+      repeats == 0 &&
+      (side == Side::Device || method.attributes.alwaysInline ||
+       (method.code->instructionCount <= kSmallMethod && (!method.code->hasLoops || llvm::any_of(types, isTuple))));
   for (Abstract &argument : arguments)
-    if (!(worthwhile && (side == Side::Device || argument.type() != core.string)) && !(isSelector(argument) && repeats < kMaxSelectorDepth))
+    if (!(worthwhile && (side == Side::Device || argument.type() != core.string)) &&
+        !(isSelector(argument) && repeats < kMaxSelectorDepth))
       argument = argument.widened();
   if (repeats > 0)
     keywords = keywords.widened();
@@ -62,7 +69,9 @@ bool Inference::isRunaway(const Method &method, llvm::ArrayRef<Abstract> argumen
   if (frames.size() >= kMaxSpecializationDepth || (!stack.empty() && all.size() > budgetEnd))
     return true;
   uint64_t weight = weightOf(arguments);
-  return static_cast<size_t>(llvm::count_if(frames, [&](const Specialization *frame) { return weightOf(frame->arguments) < weight; })) > kMaxTypeGrowth;
+  return static_cast<size_t>(llvm::count_if(frames, [&](const Specialization *frame) {
+           return weightOf(frame->arguments) < weight;
+         })) > kMaxTypeGrowth;
 }
 
 Specialization *Inference::specialize(const Match &match, Abstracts arguments, Abstract keywords, bool inbounds) {
@@ -74,7 +83,8 @@ Specialization *Inference::specialize(const Match &match, Abstracts arguments, A
   Abstracts variables;
   for (const Value &variable : match.variables)
     variables.push_back(Abstract::of(variable));
-  if (llvm::all_of(arguments, [](Abstract each) { return each.isFoldable(); }) && (keywords.isBottom() || keywords.isFoldable()))
+  if (llvm::all_of(arguments, [](Abstract each) { return each.isFoldable(); }) &&
+      (keywords.isBottom() || keywords.isFoldable()))
     if (Specialization &run = lookUp(method, match.side, arguments, keywords, false, variables, true); run.isFolded) {
       use(run);
       return &run;
@@ -92,14 +102,16 @@ Specialization &Inference::lookUp(Method &method, Side side, Abstracts arguments
   uint64_t key = keyOf(method, side, arguments, keywords, inbounds) * 2 + mayFold;
   for (auto [at, end] = cache.equal_range(key); at != end; ++at) {
     Specialization &known = *at->second;
-    if (known.method != &method || known.side != side || known.inbounds != inbounds || known.arguments != arguments || known.keywords != keywords)
+    if (known.method != &method || known.side != side || known.inbounds != inbounds || known.arguments != arguments ||
+        known.keywords != keywords)
       continue;
     if (known.isValid())
       return known;
     cache.erase(at);
     break;
   }
-  Specialization &fresh = all.emplace_back(Specialization{&codeOf(method), &method, side, inbounds, std::move(arguments), keywords});
+  Specialization &fresh =
+      all.emplace_back(Specialization{&codeOf(method), &method, side, inbounds, std::move(arguments), keywords});
   cache.emplace(key, &fresh);
   if (mayFold)
     fresh.isFolded = fold(fresh);
@@ -170,7 +182,8 @@ void Inference::use(Specialization &callee) {
   if (callee.callers.empty() || callee.callers.back() != &caller)
     callee.callers.push_back(&caller);
   if (callee.state != State::Done)
-    caller.oldestNeeded = std::min(caller.oldestNeeded, callee.state == State::Running ? callee.depth : callee.oldestNeeded);
+    caller.oldestNeeded =
+        std::min(caller.oldestNeeded, callee.state == State::Running ? callee.depth : callee.oldestNeeded);
 }
 
 Specialization &Inference::infer(const Match &match) {
@@ -188,14 +201,25 @@ Specialization &Inference::infer(const Match &match) {
   return root;
 }
 
+Inference &Inference::recovering() {
+  // Kept, since what has been found refers to it.
+  auto fresh = std::make_unique<Inference>(folder);
+  fresh->analyzing = analyzing;
+  fresh->recovers = true;
+  fresh->recovery = std::move(recovery);
+  return *(recovery = std::move(fresh));
+}
+
 Specialization &Inference::inferStatement(const Code &code) {
   Specialization &root = all.emplace_back(Specialization{&code});
   solve(root);
   return root;
 }
 
-Specialization &Inference::inferLoop(const Code &code, const Method *method, BlockId head, std::vector<Abstract> slots, bool guardGlobals) {
-  Specialization &root = all.emplace_back(Specialization{.code = &code, .method = method, .loopHead = head, .guardsGlobals = guardGlobals});
+Specialization &Inference::inferLoop(const Code &code, const Method *method, BlockId head, std::vector<Abstract> slots,
+                                     bool guardGlobals) {
+  Specialization &root = all.emplace_back(
+      Specialization{.code = &code, .method = method, .loopHead = head, .guardsGlobals = guardGlobals});
   root.entry = std::move(slots);
   solve(root);
   return root;
@@ -232,7 +256,8 @@ void Inference::withdraw(std::vector<Specialization *> doomed) {
 
 void Inference::methodAdded(const MethodTable &table) {
   for (const Match *match : std::vector(watchedByTable[&table]))
-    if (Watch &watch = watches[match]; !watch.users.empty() && dispatch(match->types, match->side, match->hasKeywords).method != watch.method)
+    if (Watch &watch = watches[match];
+        !watch.users.empty() && dispatch(match->types, match->side, match->hasKeywords).method != watch.method)
       withdraw(std::exchange(watch.users, {}));
 }
 

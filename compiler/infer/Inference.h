@@ -18,9 +18,13 @@ public:
   Specialization &infer(const Match &match);
   Specialization &inferStatement(const Code &code);
   /// The loop at `head`, given what the slots hold there.
-  Specialization &inferLoop(const Code &code, const Method *method, BlockId head, std::vector<Abstract> slots, bool guardGlobals);
+  Specialization &inferLoop(const Code &code, const Method *method, BlockId head, std::vector<Abstract> slots,
+                            bool guardGlobals);
   /// What calling a function of the first type gives, for arguments of the other types. They may be unions.
   Abstract resultOf(Types types, Side side);
+
+  /// A new inference that carries on past the user's errors with an unknown value, to find those that lie behind them.
+  Inference &recovering();
 
   // These withdraw what rested on the old state of things.
   void methodAdded(const MethodTable &table);
@@ -64,6 +68,8 @@ private:
   Value evaluate(llvm::ArrayRef<Abstract> arguments, Side side);
 
   Folder folder;
+  bool recovers = false;
+  std::unique_ptr<Inference> recovery;
   std::deque<Specialization> all;
   std::unordered_multimap<uint64_t, Specialization *> cache;
   std::vector<Specialization *> stack, provisional;

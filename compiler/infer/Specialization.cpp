@@ -11,7 +11,9 @@ bool Specialization::skipsChecks(const Instruction &instruction) const {
 std::string toString(const Specialization &specialization, bool colour) {
   auto typeText = [&](Abstract value) {
     std::string text = "::" + toString(value);
-    return colour && (value.isAny() || value.isUnion()) ? (value.isAny() ? "\033[1;31m" : "\033[1;33m") + text + "\033[0m" : text;
+    return colour && (value.isAny() || value.isUnion())
+               ? (value.isAny() ? "\033[1;31m" : "\033[1;33m") + text + "\033[0m"
+               : text;
   };
   std::string header = specialization.method ? callToString(typesOf(specialization.arguments)) : "top level";
   return header + typeText(specialization.result) + "\n" +

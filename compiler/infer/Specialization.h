@@ -66,18 +66,26 @@ struct Specialization {
   size_t size = 0;          ///< Operations, counting those of callees.
 
   State state = State::Stale;
-  size_t depth = 0, oldestNeeded = 0; ///< On the stack of inference: its place, and that of the first frame that it rests on.
+  size_t depth = 0,
+         oldestNeeded = 0; ///< On the stack of inference: its place, and that of the first frame that it rests on.
   std::vector<Specialization *> callers;
 
-  bool contains(BlockId block) const { return loopHead == kNoBlock || (block >= loopHead && block <= code->blocks[loopHead].loopEnd); }
+  bool contains(BlockId block) const {
+    return loopHead == kNoBlock || (block >= loopHead && block <= code->blocks[loopHead].loopEnd);
+  }
   bool isValid() const { return state != State::Withdrawn; }
-  std::string name() const { return method ? functionName(arguments.empty() ? method->parameterTypes->parameters[0]->unwrapped() : arguments[0].type()) : ""; }
+  std::string name() const {
+    return method ? functionName(arguments.empty() ? method->parameterTypes->parameters[0]->unwrapped()
+                                                   : arguments[0].type())
+                  : "";
+  }
   /// Whether calls in it, and the `@boundscheck`s that they reach, go unchecked.
   bool skipsChecks(const Instruction &instruction) const;
 };
 
 /// Calls `action(instruction, step)` for all that is reached.
-template <typename Action> void forEachStep(const Specialization &specialization, Action action) {
+template <typename Action>
+void forEachStep(const Specialization &specialization, Action action) {
   for (size_t id = 0; id < specialization.blocks.size(); ++id)
     for (size_t index = 0; index < specialization.blocks[id].steps.size(); ++index)
       action(specialization.code->blocks[id].instructions[index], specialization.blocks[id].steps[index]);

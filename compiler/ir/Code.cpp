@@ -65,7 +65,8 @@ void separateTemporaries(Code &code) {
     }
   code.slots = std::move(slots);
   code.registerCount = code.slotCount();
-  // Backwards, so that the first sight of a temporary is its last use, and its register is free again above its definition.
+  // Backwards, so that the first sight of a temporary is its last use, and its register is free again above its
+  // definition.
   std::vector<Register> free;
   for (Block &block : code.blocks)
     for (Instruction &instruction : llvm::reverse(block.instructions)) {
@@ -141,9 +142,12 @@ void checkUnsetVariables(Code &code) {
       }
       for (; check != checks.end() && std::get<0>(*check) == id && std::get<1>(*check) == index; ++check) {
         Register variable = std::get<2>(*check);
-        if (llvm::any_of(instruction.operands, [&](Operand each) { return !each.isConstant && each.index == variable; }))
-          rewritten.push_back({.op = Op::CheckDefined, .location = instruction.location,
-                               .operands = {{flagOf[variable]}, constant(symbolValue(code.slots[variable].name.plain()))}});
+        if (llvm::any_of(instruction.operands,
+                         [&](Operand each) { return !each.isConstant && each.index == variable; }))
+          rewritten.push_back(
+              {.op = Op::CheckDefined,
+               .location = instruction.location,
+               .operands = {{flagOf[variable]}, constant(symbolValue(code.slots[variable].name.plain()))}});
       }
       Register flag = instruction.result == kNoRegister ? kNoRegister : flagOf[instruction.result];
       bool resets = instruction.op == Op::Reset;
@@ -159,7 +163,8 @@ void checkUnsetVariables(Code &code) {
 /// Also drops the moves that nothing reads.
 void countInstructions(Code &code) {
   for (Block &block : code.blocks) {
-    llvm::erase_if(block.instructions, [](const Instruction &each) { return each.op == Op::Move && each.result == kNoRegister; });
+    llvm::erase_if(block.instructions,
+                   [](const Instruction &each) { return each.op == Op::Move && each.result == kNoRegister; });
     code.instructionCount += block.instructions.size();
   }
 }

@@ -2,8 +2,9 @@
 // all read it.
 //
 // The first registers are slots: parameters, variables, and values that pass between blocks. The rest are temporaries,
-// each assigned once and used only in its own block. Variables stay slots, and not SSA values with phi nodes, because the
-// interpreter hands a running loop over to compiled code through them, and because a variable keeps its value alive.
+// each assigned once and used only in its own block. Variables stay slots, and not SSA values with phi nodes, because
+// the interpreter hands a running loop over to compiled code through them, and because a variable keeps its value
+// alive.
 #pragma once
 
 #include "basic/Diagnostics.h"
@@ -47,9 +48,9 @@ struct Match;
 struct Instruction {
   Op op = Op::Move;
   bool hasKeywords = false;
-  bool inbounds = false;      ///< A call under `@inbounds`.
+  bool inbounds = false;        ///< A call under `@inbounds`.
   bool definesConstant = false; ///< A `SetGlobal` under `const`.
-  bool isImplicit = false;    ///< The user did not write this call as a call, or this `Caught` as a `catch`.
+  bool isImplicit = false;      ///< The user did not write this call as a call, or this `Caught` as a `catch`.
   Register result = kNoRegister;
   std::array<BlockId, 2> targets{kNoBlock, kNoBlock};
   Location location;
@@ -65,8 +66,8 @@ struct Block {
   BlockId handler = kNoBlock; ///< Where an exception goes.
   /// For the head of a loop: its last block. A loop's blocks are consecutive, and only its back edges jump backwards.
   BlockId loopEnd = kNoBlock;
-  mutable uint64_t heat = 0; ///< Work that the interpreter has done in the loop.
-  mutable uint32_t misses = 0; ///< Times that it was hot, with no machine code for its types.
+  mutable uint64_t heat = 0;              ///< Work that the interpreter has done in the loop.
+  mutable uint32_t misses = 0;            ///< Times that it was hot, with no machine code for its types.
   mutable std::shared_ptr<void> compiled; ///< What the compiler keeps of the loop.
 };
 
@@ -126,8 +127,8 @@ struct Method {
   Location location() const { return syntax->location; }
 };
 
-/// Makes the blocks' order, the numbering of registers and the checks for unset variables final. On entry every register
-/// is listed in `slots`, and `order` lists the blocks as they are to be laid out.
+/// Makes the blocks' order, the numbering of registers and the checks for unset variables final. On entry every
+/// register is listed in `slots`, and `order` lists the blocks as they are to be laid out.
 void finalize(Code &code, llvm::ArrayRef<BlockId> order);
 
 /// The first broken rule of this header, or an empty string.

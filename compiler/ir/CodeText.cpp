@@ -47,9 +47,11 @@ private:
     case Op::Move: return operand(instruction.operands[0]);
     case Op::Call: return call(instruction);
     case Op::GetGlobal: return global();
-    case Op::SetGlobal: return (instruction.definesConstant ? "const " : "") + global() + " = " + operand(instruction.operands[0]);
+    case Op::SetGlobal:
+      return (instruction.definesConstant ? "const " : "") + global() + " = " + operand(instruction.operands[0]);
     case Op::Reset: return "reset " + name(instruction.result);
-    case Op::CheckDefined: return "check " + operand(instruction.operands[1]) + " by " + operand(instruction.operands[0]);
+    case Op::CheckDefined:
+      return "check " + operand(instruction.operands[1]) + " by " + operand(instruction.operands[0]);
     case Op::BoundsCheck: return "boundscheck";
     case Op::Caught: return "caught";
     case Op::Define: return "define " + headName(*instruction.syntax).str();
@@ -97,7 +99,8 @@ std::string verify(const Code &code) {
         defined[instruction.result - code.slotCount()] = true;
     }
     for (BlockId target : block.instructions.back().targets)
-      if (target != kNoBlock && target <= static_cast<BlockId>(id) && code.blocks[target].loopEnd < static_cast<BlockId>(id))
+      if (target != kNoBlock && target <= static_cast<BlockId>(id) &&
+          code.blocks[target].loopEnd < static_cast<BlockId>(id))
         return place + " jumps back to a block that heads no loop around it";
     if (block.handler != kNoBlock && block.handler <= static_cast<BlockId>(id))
       return place + " comes after its handler";

@@ -27,9 +27,12 @@ TypeName *declare(std::string_view name, Kind kind, const Type *supertype, Types
   return type;
 }
 
-const Type *abstract(std::string_view name, const Type *supertype) { return declare(name, Kind::Abstract, supertype)->wrapper; }
+const Type *abstract(std::string_view name, const Type *supertype) {
+  return declare(name, Kind::Abstract, supertype)->wrapper;
+}
 
-TypeName *primitive(std::string_view name, const Type *supertype, unsigned bytes, Types variables = {}, bool exported = true) {
+TypeName *primitive(std::string_view name, const Type *supertype, unsigned bytes, Types variables = {},
+                    bool exported = true) {
   TypeName *type = declare(name, Kind::Primitive, supertype, variables, exported);
   type->primitiveBytes = bytes;
   return type;
@@ -85,7 +88,8 @@ void declareObjects() {
   core.string = declare("String", Kind::Opaque, abstract("AbstractString", core.any))->wrapper;
   core.nothing = declare("Nothing", Kind::Struct, core.any)->wrapper;
   publish("nothing", nothingValue());
-  core.namedTuple = declare("NamedTuple", Kind::Struct, core.any, {variable("names"), variable("T", core.tuple->wrapper)});
+  core.namedTuple =
+      declare("NamedTuple", Kind::Struct, core.any, {variable("names"), variable("T", core.tuple->wrapper)});
   core.emptyNamedTuple = namedTupleType({}, {});
   core.val = declare("Val", Kind::Struct, core.any, {variable("x")});
   core.pointer = primitive("Ptr", core.any, 8, {variable("T")});
@@ -119,8 +123,10 @@ void initializeCore() {
   declareObjects();
 #define KRN_BUILTIN(identifier, name, kind, parameters, result) declareBuiltin(Builtin::identifier, name);
 #include "ir/Builtins.def"
-  for (llvm::StringRef name : llvm::split("typeof isa <: === tuple getfield setfield! nfields fieldtype isdefined throw "
-                                          "typeassert ifelse isdevice applicable", ' '))
+  for (llvm::StringRef name :
+       llvm::split("typeof isa <: === tuple getfield setfield! nfields fieldtype isdefined throw "
+                   "typeassert ifelse isdevice applicable",
+                   ' '))
     Module::core().binding(Symbol(name)).isExported = true;
   for (Module *module : {&Module::core(), &Module::base(), &Module::main()})
     publish(module->name().text(), module->value());

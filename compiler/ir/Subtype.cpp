@@ -1,5 +1,6 @@
 #include "ir/Subtype.h"
 
+#include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/STLExtras.h>
 
 namespace krn {
@@ -25,14 +26,16 @@ public:
     if (left == right && left->is(TypeKind::Variable))
       return true;
     switch (left->kind) {
-    case TypeKind::Union: return llvm::all_of(left->parameters, [&](const Type *member) { return subtype(member, right); });
+    case TypeKind::Union:
+      return llvm::all_of(left->parameters, [&](const Type *member) { return subtype(member, right); });
     case TypeKind::UnionAll: return subtype(openLeft(left), right);
     case TypeKind::Variable:
       if (right->is(TypeKind::Union) && llvm::is_contained(right->parameters, left))
         return true;
       return (right->is(TypeKind::UnionAll) && attempt([&] { return underUnknown(left, right); })) ||
              subtype(left->upper(), right);
-    case TypeKind::Vararg: case TypeKind::Literal: return false;
+    case TypeKind::Vararg:
+    case TypeKind::Literal: return false;
     case TypeKind::Data: return dataSubtype(left, right);
     }
     return false;
@@ -117,7 +120,8 @@ private:
     return substitute(type->body(), old, typeVariable(old->symbol, old->lower(), old->upper()));
   }
 
-  template <typename Action> bool attempt(Action action) {
+  template <typename Action>
+  bool attempt(Action action) {
     if (unknowns.empty())
       return action();
     llvm::SmallVector<Unknown, 6> saved = unknowns;
@@ -331,7 +335,16 @@ size_t repeatedVariables(const Type *signature) {
 
 } // namespace
 
-bool isSubtype(const Type *left, const Type *right) { return left == right || Solver().subtype(left, right); }
+bool isSubtype(const Type *left, const Type *right) {
+  if (left == right || right == core.any)
+    return !left->is(TypeKind::Literal) || left == right;
+  if (left->hasFreeVariables || right->hasFreeVariables)
+    return Solver().subtype(left, right);
+  static auto *known = new llvm::DenseMap<std::pair<const Type *, const Type *>, bool>;
+  if (auto found = known->find({left, right}); found != known->end())
+    return found->second;
+  return (*known)[{left, right}] = Solver().subtype(left, right);
+}
 
 bool matchSignature(Types arguments, const Type *signature, Types variables, TypeList &bindings) {
   Solver solver;
@@ -351,7 +364,8 @@ bool isMoreSpecific(const Type *left, const Type *right) {
   if (below || above)
     return below && !above;
   Types leftParameters = left->unwrapped()->parameters, rightParameters = right->unwrapped()->parameters;
-  bool leftVariadic = leftParameters.back()->is(TypeKind::Vararg), rightVariadic = rightParameters.back()->is(TypeKind::Vararg);
+  bool leftVariadic = leftParameters.back()->is(TypeKind::Vararg),
+       rightVariadic = rightParameters.back()->is(TypeKind::Vararg);
   size_t count = !leftVariadic    ? leftParameters.size()
                  : !rightVariadic ? rightParameters.size()
                                   : std::max(leftParameters.size(), rightParameters.size());
@@ -437,9 +451,10 @@ const Type *rebuiltType(const Type *type, Types fields) {
   }
   std::string ignored;
   const Type *result = parameters.empty() ? type : applyType(name.wrapper, parameters, ignored);
-  bool fits = result && llvm::all_of_zip(fields, result->layout().fields, [](const Type *field, const Layout::Field &slot) {
-    return isSubtype(field, slot.declared);
-  });
+  bool fits =
+      result && llvm::all_of_zip(fields, result->layout().fields, [](const Type *field, const Layout::Field &slot) {
+        return isSubtype(field, slot.declared);
+      });
   return fits ? result : nullptr;
 }
 

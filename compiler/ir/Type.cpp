@@ -48,9 +48,13 @@ bool hasFreeVariables(const Type *type, TypeList &bound) {
 
 const Type *intern(TypeKind kind, TypeName *name, Types parameters) {
   uint64_t hash = combine(static_cast<uint64_t>(kind), name ? name->name.id() : 0);
-  for (const Type *parameter : parameters)
+  // `hash` cannot tell variables apart, which finding a `where` type needs, and which would make all others collide.
+  uint64_t key = hash;
+  for (const Type *parameter : parameters) {
     hash = combine(hash, parameter->hash);
-  for (auto [at, end] = interned().equal_range(hash); at != end; ++at) {
+    key = combine(key, kind == TypeKind::UnionAll ? parameter->hash : reinterpret_cast<uintptr_t>(parameter));
+  }
+  for (auto [at, end] = interned().equal_range(key); at != end; ++at) {
     const Type *known = at->second;
     if (known->kind != kind || known->name != name)
       continue;
@@ -75,7 +79,7 @@ const Type *intern(TypeKind kind, TypeName *name, Types parameters) {
     type.isConcrete = llvm::all_of(parameters, [](const Type *element) { return element->isConcrete; });
   else if (name && !type.hasFreeVariables)
     type.isConcrete = name->kind != TypeName::Kind::Abstract || name == core.type;
-  interned().emplace(hash, &type);
+  interned().emplace(key, &type);
   return &type;
 }
 
@@ -157,7 +161,8 @@ const Type *namedTupleType(llvm::ArrayRef<Symbol> names, Types elements) {
 const Type *unionType(Types members) {
   TypeList kept;
   auto covers = [](const Type *wide, const Type *narrow) {
-    return wide == narrow || (!wide->isConcrete && !wide->hasFreeVariables && !narrow->hasFreeVariables && isSubtype(narrow, wide));
+    return wide == narrow ||
+           (!wide->isConcrete && !wide->hasFreeVariables && !narrow->hasFreeVariables && isSubtype(narrow, wide));
   };
   for (const Type *const &given : members)
     for (const Type *member : membersOf(given)) {
@@ -223,7 +228,8 @@ const Type *substitute(const Type *type, Types variables, Types replacements) {
     const Type *lower = substitute(old->lower(), variables, replacements);
     const Type *upper = substitute(old->upper(), variables, replacements);
     bool captures = llvm::any_of(replacements, [&](const Type *each) { return mentions(each, old); });
-    const Type *renamed = lower == old->lower() && upper == old->upper() && !captures ? old : typeVariable(old->symbol, lower, upper);
+    const Type *renamed =
+        lower == old->lower() && upper == old->upper() && !captures ? old : typeVariable(old->symbol, lower, upper);
     TypeList from(variables), to(replacements);
     from.push_back(old);
     to.push_back(renamed);
@@ -262,8 +268,8 @@ const Type *applyType(const Type *base, Types parameters, std::string &problem) 
       return nullptr;
     }
     const Type *upper = substitute(body->variable()->upper(), variables, parameters.take_front(variables.size()));
-    if (parameter->is(TypeKind::Vararg) ||
-        (upper != core.any && !parameter->hasFreeVariables && !upper->hasFreeVariables && !isSubtype(parameter, upper))) {
+    if (parameter->is(TypeKind::Vararg) || (upper != core.any && !parameter->hasFreeVariables &&
+                                            !upper->hasFreeVariables && !isSubtype(parameter, upper))) {
       problem = "in " + toString(base) + ", expected " + body->variable()->symbol.str() + "<:" + toString(upper) +
                 ", got " + toString(parameter);
       return nullptr;
@@ -303,7 +309,9 @@ const Type *visibleType(const Type *type) {
 bool isSigned(const Type *type) { return type->name && type->name->supertype == core.signedType; }
 
 uint64_t storedSize(const Type *type) {
-  return !type->isConcrete ? sizeof(Value) : type->isMutable() || type == core.string ? sizeof(void *) : type->layout().size;
+  return !type->isConcrete                          ? sizeof(Value)
+         : type->isMutable() || type == core.string ? sizeof(void *)
+                                                    : type->layout().size;
 }
 
 uint32_t storedAlignment(const Type *type) {

@@ -122,7 +122,8 @@ private:
 
 /// The types that the compiler itself needs. `initializeCore` fills them in.
 struct CoreTypes {
-  const Type *any, *bottom, *function, *integer, *nothing, *boolean, *character, *symbol, *string, *module, *box, *resource;
+  const Type *any, *bottom, *function, *integer, *nothing, *boolean, *character, *symbol, *string, *module, *box,
+      *resource;
   const Type *int8, *int16, *int32, *int64, *uint8, *uint16, *uint32, *uint64, *float16, *float32, *float64;
   const Type *dataType, *unionType, *unionAllType, *signedType, *anyVararg, *emptyNamedTuple;
   TypeName *tuple, *namedTuple, *type, *val, *pointer, *devicePointer, *memory;
@@ -162,7 +163,9 @@ inline bool isPointer(const Type *type) { return type->name == core.pointer || t
 inline bool isFloat(const Type *type) { return type == core.float64 || type == core.float32 || type == core.float16; }
 bool isSigned(const Type *type);
 /// The members of a union, or the type alone.
-inline Types membersOf(const Type *const &type) { return type->is(TypeKind::Union) ? Types(type->parameters) : Types(type); }
+inline Types membersOf(const Type *const &type) {
+  return type->is(TypeKind::Union) ? Types(type->parameters) : Types(type);
+}
 
 /// How a field or an element declared as `type` is kept: as `type` itself, or as `Any`.
 inline const Type *storedType(const Type *type) { return type->isConcrete ? type : core.any; }

@@ -9,10 +9,12 @@ namespace krn {
 namespace {
 
 std::string qualified(const TypeName &name) {
-  if (name.module == &Module::core() || name.module == &Module::main() || (name.module->isLibrary() && name.module->binding(name.name).isExported))
+  if (name.module == &Module::core() || name.module == &Module::main() ||
+      (name.module->isLibrary() && name.module->binding(name.name).isExported))
     return name.name.str();
   const Binding *visible = Module::main().binding(name.name).resolve();
-  return visible && visible->owner == name.module ? name.name.str() : name.module->qualifiedName() + "." + name.name.str();
+  return visible && visible->owner == name.module ? name.name.str()
+                                                  : name.module->qualifiedName() + "." + name.name.str();
 }
 
 class Printer {
@@ -22,7 +24,8 @@ public:
     case TypeKind::Data: return printData(type, 0);
     case TypeKind::Union: return printUnion(type);
     case TypeKind::UnionAll: return printUnionAll(type);
-    case TypeKind::Variable: return llvm::is_contained(anonymous, type) ? "<:" + print(type->upper()) : type->symbol.str();
+    case TypeKind::Variable:
+      return llvm::is_contained(anonymous, type) ? "<:" + print(type->upper()) : type->symbol.str();
     case TypeKind::Vararg: return "Vararg" + braces(type->parameters);
     case TypeKind::Literal: return toString(type->literal);
     }
@@ -40,7 +43,11 @@ private:
   std::string printUnion(const Type *type) {
     std::vector<std::pair<int, std::string>> members;
     for (const Type *member : type->parameters)
-      members.emplace_back(!member->is(TypeKind::Data) ? 3 : member->isSingleton() ? 0 : member->isBits() ? 1 : 2, print(member));
+      members.emplace_back(!member->is(TypeKind::Data) ? 3
+                           : member->isSingleton()     ? 0
+                           : member->isBits()          ? 1
+                                                       : 2,
+                           print(member));
     llvm::sort(members);
     return "Union{" + llvm::join(llvm::make_second_range(members), ", ") + "}";
   }

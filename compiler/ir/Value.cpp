@@ -14,7 +14,8 @@
 namespace krn {
 namespace {
 
-template <typename Action> void forEachReference(const Layout &layout, char *data, Action action) {
+template <typename Action>
+void forEachReference(const Layout &layout, char *data, Action action) {
   for (Layout::Reference reference : layout.references) {
     char *place = data + reference.offset;
     if (!reference.isValue) {
@@ -231,11 +232,13 @@ bool isDeeplyImmutable(const Value &value) {
   return true;
 }
 
-template <typename Float> static std::string floatToString(Float value, std::string_view suffix) {
+template <typename Float>
+static std::string floatToString(Float value, std::string_view suffix) {
   std::array<char, 32> buffer{};
   std::string text(buffer.data(), std::to_chars(buffer.begin(), buffer.end(), value).ptr);
-  return text.find_first_of("en") != std::string::npos ? text
-                                                       : text + (text.find('.') == std::string::npos ? ".0" : "") + std::string(suffix);
+  return text.find_first_of("en") != std::string::npos
+             ? text
+             : text + (text.find('.') == std::string::npos ? ".0" : "") + std::string(suffix);
 }
 
 std::string toString(const Value &value) {

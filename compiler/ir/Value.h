@@ -53,7 +53,8 @@ struct AllocationCount {
 AllocationCount &hostAllocations();
 
 /// A type and eight bytes. Plain data of up to eight bytes is held in place, and anything else as a counted reference,
-/// which the low bit of the type marks. The empty value stands for "unset", and as a result for "an exception is pending".
+/// which the low bit of the type marks. The empty value stands for "unset", and as a result for "an exception is
+/// pending".
 class Value {
 public:
   Value() = default;
@@ -89,8 +90,11 @@ public:
   Object *object() const { return reinterpret_cast<Object *>(payload); }
   uint64_t bits() const { return payload; }
   /// The bytes of the fields.
-  char *data() const { return onHeap() ? object()->data() : reinterpret_cast<char *>(const_cast<uint64_t *>(&payload)); }
-  template <typename T> T as() const {
+  char *data() const {
+    return onHeap() ? object()->data() : reinterpret_cast<char *>(const_cast<uint64_t *>(&payload));
+  }
+  template <typename T>
+  T as() const {
     T result;
     std::memcpy(static_cast<void *>(&result), data(), sizeof result);
     return result;

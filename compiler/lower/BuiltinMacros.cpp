@@ -1,6 +1,5 @@
 // The macros that the compiler expands itself, because they speak to it or lie on every program's start-up path.
-#include "lower/Lower.h"
-#include "lower/Macros.h"
+#include "lower/Lowerer.h"
 
 #include <filesystem>
 #include <llvm/ADT/STLExtras.h>
@@ -10,10 +9,6 @@ namespace {
 
 const Node *misuse(const Node &call, std::string message) {
   return makeError({DiagnosticKind::MacroFailed, call.location, std::move(message)});
-}
-
-bool mentionsName(const Node &node, std::string_view name) {
-  return node.isName(name) || llvm::any_of(node.args, [&](const Node *arg) { return mentionsName(*arg, name); });
 }
 
 // @static if condition … end, @static a ? b : c, @static a && b
@@ -47,9 +42,12 @@ const Node *expandCuda(const Node &call) {
   Nodes options;
   for (const Node *option : call.from(2).first(call.size() - 3)) {
     bool named = option->is(Head::Assign) && (*option)[0].is(Head::Name);
-    if (!named && !option->is(Head::Name))
-      return makeError(Diagnostic(DiagnosticKind::MacroFailed, option->location, "an option of `@cuda` has the form `name=value`")
-                           .help("separate options by spaces, with no commas"));
+    if (named ? (*option)[1].is(Head::Assign) || ((*option)[1].is(Head::Tuple) && !(*option)[1].parenthesized &&
+                                                  textOf((*option)[1].location).substr(0, 1) != "(")
+              : !option->is(Head::Name))
+      return makeError(
+          Diagnostic(DiagnosticKind::MacroFailed, option->location, "an option of `@cuda` has the form `name=value`")
+              .help("separate options by spaces, with no commas"));
     const Node &name = named ? (*option)[0] : *option;
     if (!name.isName("launch") && !name.isName("dynamic")) {
       options.push_back(makeNode(Head::Kw, option->location, {&name, named ? option->args[1] : option}));
@@ -61,7 +59,8 @@ const Node *expandCuda(const Node &call) {
       (name.isName("dynamic") ? dynamic : deferred) = true;
   }
   if (dynamic && deferred)
-    options.push_back(makeNode(Head::Kw, call.location, {makeName(KRN_SYMBOL("launch"), call.location), makeBool(false, call.location)}));
+    options.push_back(makeNode(Head::Kw, call.location,
+                               {makeName(KRN_SYMBOL("launch"), call.location), makeBool(false, call.location)}));
   std::string_view entry = dynamic ? "cuda_dynamic" : deferred ? "cuda_compile" : "cuda_call";
   Nodes args{makeConstant(LibraryLoader::instance->package(KRN_SYMBOL("CUDA"))->lookup(Symbol(entry)), call.location),
              makeNode(Head::Parameters, call.location, std::move(options)),
@@ -73,7 +72,8 @@ const Node *expandCuda(const Node &call) {
 const Node *expandPlace(std::string_view name, const Node &call, Module &module) {
   Position position = positionOf(call.location);
   std::error_code ignored;
-  std::filesystem::path path = std::filesystem::absolute(position.file ? position.file->path : "none", ignored).lexically_normal();
+  std::filesystem::path path =
+      std::filesystem::absolute(position.file ? position.file->path : "none", ignored).lexically_normal();
   if (name == "@__FILE__")
     return makeString(path, call.location);
   if (name == "@__DIR__")
@@ -91,7 +91,9 @@ const Node *expandMain(const Node &call, Module &module) {
   return args.size() == 1 ? args[0] : makeNode(Head::Call, call.location, std::move(args));
 }
 
-bool isOneOf(std::string_view name, std::initializer_list<std::string_view> names) { return llvm::is_contained(names, name); }
+bool isOneOf(std::string_view name, std::initializer_list<std::string_view> names) {
+  return llvm::is_contained(names, name);
+}
 
 } // namespace
 
@@ -106,19 +108,21 @@ const Node *expandBuiltinMacro(std::string_view name, const Node &call, Module &
   if (name == "@boundscheck")
     return makeNode(Head::If, location, {makeNode(Head::BoundsCheck, location), last});
   if (name == "@isdefined")
-    return last->is(Head::Name) ? makeNode(Head::IsDefined, location, {last}) : misuse(call, "`@isdefined` takes a name");
+    return last->is(Head::Name) ? makeNode(Head::IsDefined, location, {last})
+                                : misuse(call, "`@isdefined` takes a name");
   if (name == "@static")
     return expandStatic(call, *last, module);
   if (name == "@main")
     return expandMain(call, module);
   if (isOneOf(name, {"@inline", "@noinline", "@propagate_inbounds", "@device_override", "@device_function"}))
     return makeNode(Head::Attribute, location, {makeName(Symbol(name), location), last});
-  if (isOneOf(name, {"@simd", "@constprop", "@assume_effects", "@specialize", "@nospecializeinfer", "@pure", "@__doc__", "@nospecialize", "@raw_str"}))
+  if (isOneOf(name, {"@simd", "@constprop", "@assume_effects", "@specialize", "@nospecializeinfer", "@pure", "@__doc__",
+                     "@nospecialize", "@raw_str"}))
     return last;
   if (name == "@doc" && call.size() == 4)
     return makeNode(Head::Doc, location, {call.args[2], last});
-  if (isOneOf(name, {"@eval", "@generated", "@goto", "@label", "@ccall", "@cfunction", "@async", "@spawn", "@task", "@cmd",
-                     "@r_str", "@big_str", "@int128_str", "@uint128_str", "@macroexpand"})) {
+  if (isOneOf(name, {"@eval", "@generated", "@goto", "@label", "@ccall", "@cfunction", "@async", "@spawn", "@task",
+                     "@cmd", "@r_str", "@big_str", "@int128_str", "@uint128_str", "@macroexpand"})) {
     std::string what = name == "@r_str" ? "regular expressions" : name == "@cmd" ? "running commands" : ticked(name);
     return makeError({DiagnosticKind::Unsupported, location, "krn does not support " + what});
   }

@@ -30,7 +30,8 @@ bool Lowerer::isDotted(const Node &node) {
   case Head::Call: return node[0].is(Head::Name) && isDotted(node[0]);
   case Head::Dot: return node.size() == 2 && node[1].is(Head::Tuple);
   case Head::Comparison: return node[1].is(Head::Name) && isDotted(node[1]);
-  case Head::DotAnd: case Head::DotOr: return true;
+  case Head::DotAnd:
+  case Head::DotOr: return true;
   default: return false;
   }
 }
@@ -85,7 +86,8 @@ Operand Lowerer::lowerBroadcastAssignment(const Node &node) {
   }
   Operand source = lowerBroadcast(node[1]);
   if (node.is(Head::Update))
-    source = callBase("broadcasted", {lower(*undotted(*makeName(node.symbol, location))), destination, source}, location);
+    source =
+        callBase("broadcasted", {lower(*undotted(*makeName(node.symbol, location))), destination, source}, location);
   else if (node[1].is(Head::Name) || !isDotted(node[1]))
     source = callBase("broadcasted", {lower(*baseFunction("identity", location)), source}, location);
   return callBase("materialize!", {destination, source}, location);
@@ -135,12 +137,15 @@ Operand Lowerer::lowerGenerator(const Node &node, bool transient) {
   }
   const Node *parameter = targets.size() == 1 ? targets[0] : makeNode(Head::Tuple, location, targets);
   auto closureOver = [&](const Node &body) {
-    return makeClosure({makeNode(Head::Lambda, location, {makeNode(Head::Tuple, location, {parameter}), &body})}, nullptr, transient);
+    return makeClosure({makeNode(Head::Lambda, location, {makeNode(Head::Tuple, location, {parameter}), &body})},
+                       nullptr, transient);
   };
   if (filter)
     collection = call({iterators("Filter"), closureOver((*filter)[0]), collection}, location);
   bool passesThrough = parameter->is(Head::Name) && node[0].is(Head::Name) && node[0].symbol == parameter->symbol;
-  return callBase("Generator", {passesThrough ? lower(*baseFunction("identity", location)) : closureOver(node[0]), collection}, location);
+  return callBase("Generator",
+                  {passesThrough ? lower(*baseFunction("identity", location)) : closureOver(node[0]), collection},
+                  location);
 }
 
 } // namespace krn

@@ -77,7 +77,8 @@ void Lowerer::destructure(const Node &target, Operand value) {
       if (!name.is(Head::Name))
         invalid(*item, "expected the name of a field");
       else
-        assign(*item, callBase("getproperty", {value, constant(symbolValue(name.symbol.plain()))}, item->location), item->location);
+        assign(*item, callBase("getproperty", {value, constant(symbolValue(name.symbol.plain()))}, item->location),
+               item->location);
     }
     return;
   }
@@ -94,7 +95,8 @@ void Lowerer::destructure(const Node &target, Operand value) {
     if (state)
       arguments.push_back(*state);
     Operand next = callBase(item->is(Head::Splat) ? "rest" : "indexed_iterate", arguments, item->location);
-    elements.push_back(item->is(Head::Splat) ? next : call(Builtin::GetField, {next, constant(intValue(1))}, item->location));
+    elements.push_back(item->is(Head::Splat) ? next
+                                             : call(Builtin::GetField, {next, constant(intValue(1))}, item->location));
     if (index + 1 < target.size())
       state = call(Builtin::GetField, {next, constant(intValue(2))}, item->location);
   }

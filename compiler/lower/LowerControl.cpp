@@ -48,7 +48,8 @@ void Lowerer::lowerChainCondition(const Node &node, BlockId whenTrue, BlockId wh
 }
 
 /// Calls `arm` on the expression that gives the value on each path.
-template <typename Arm> void Lowerer::lowerChoice(const Node &node, Arm arm) {
+template <typename Arm>
+void Lowerer::lowerChoice(const Node &node, Arm arm) {
   BlockId first = newBlock(), second = newBlock(), done = newBlock();
   bool isChain = node.is(Head::Comparison), isOr = node.is(Head::Or);
   lowerCondition(isChain ? node : node[0], isOr ? second : first, isOr ? first : second);
@@ -156,8 +157,9 @@ void Lowerer::lowerWhile(const Node &node) {
   startBlock(exit);
 }
 
-/// A loop over a short literal list whose elements may differ in type is written out, so that each round has its own types.
-bool Lowerer::shouldUnroll(const Node &collection) {
+/// A loop over a short literal list whose elements may differ in type is written out, so that each round has its own
+/// types.
+bool Lowerer::shouldUnroll(const Node &collection, const Node &body) {
   constexpr unsigned kMaxCopies = 32;
   if (collection.size() == 0 || collection.size() * shared.unrolling > kMaxCopies)
     return false;
@@ -166,15 +168,20 @@ bool Lowerer::shouldUnroll(const Node &collection) {
       Value value = constantOf(element->is(Head::Curly) ? (*element)[0] : *element);
       return value && (value.asType() || value.type()->name->isFunction);
     });
-  auto isPlain = [](const Node *element) { return !element->is(Head::Splat) && !element->is(Head::Assign) && !element->is(Head::Parameters); };
-  auto likeFirst = [&](const Node *element) {
-    return element->head == collection[0].head && element->width == collection[0].width && element->isLeaf() && !element->is(Head::Name);
+  auto isPlain = [](const Node *element) {
+    return !element->is(Head::Splat) && !element->is(Head::Assign) && !element->is(Head::Parameters);
   };
-  return collection.is(Head::Tuple) && llvm::all_of(collection.args, isPlain) && !llvm::all_of(collection.args, likeFirst);
+  auto likeFirst = [&](const Node *element) {
+    return element->head == collection[0].head && element->width == collection[0].width && element->isLeaf() &&
+           !element->is(Head::Name);
+  };
+  return collection.is(Head::Tuple) && llvm::all_of(collection.args, isPlain) &&
+         (!llvm::all_of(collection.args, likeFirst) || mentionsName(body, "Val"));
 }
 
 /// One round of the first of `iterations`, ending in the block `next`.
-void Lowerer::lowerIteration(std::span<const Node *const> iterations, Operand element, const Node &body, BlockId next, BlockId exit) {
+void Lowerer::lowerIteration(std::span<const Node *const> iterations, Operand element, const Node &body, BlockId next,
+                             BlockId exit) {
   const Node &target = (*iterations[0])[0];
   openScope(true);
   if (!target.is(Head::Outer))
@@ -200,7 +207,7 @@ void Lowerer::lowerFor(std::span<const Node *const> iterations, const Node &body
   }
   const Node &source = (*iterations[0])[1];
   Location location = source.location;
-  if (shouldUnroll(source)) {
+  if (shouldUnroll(source, body)) {
     llvm::SaveAndRestore copies(shared.unrolling, shared.unrolling * static_cast<unsigned>(source.size()));
     Operands elements = lowerArguments(source.args);
     for (Operand &element : elements)
@@ -210,7 +217,8 @@ void Lowerer::lowerFor(std::span<const Node *const> iterations, const Node &body
     return;
   }
   bool isRange = source.isCallTo(":") && (source.size() == 3 || source.size() == 4) && !isLocal(source[0]);
-  Operand collection = isRange ? callBase("loop_range", lowerArguments(source.from(1)), location) : snapshot(lower(source));
+  Operand collection =
+      isRange ? callBase("loop_range", lowerArguments(source.from(1)), location) : snapshot(lower(source));
   BlockId head = newBlock(), done = newBlock();
   Register step = newRegister();
   auto advance = [&](Operands arguments) {

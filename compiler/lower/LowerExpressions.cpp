@@ -43,7 +43,12 @@ Operand Lowerer::lower(const Node &node) {
     return callBase("materialize", {lowerBroadcast(node)}, location);
   switch (node.head) {
   case Head::Name: return readName(node);
-  case Head::Integer: case Head::Float: case Head::String: case Head::Char: case Head::Bool: case Head::Nothing:
+  case Head::Integer:
+  case Head::Float:
+  case Head::String:
+  case Head::Char:
+  case Head::Bool:
+  case Head::Nothing:
   case Head::Constant: return constant(literalValue(node));
   case Head::Big: return unsupported(node, "integers of more than 64 bits (Int128 and BigInt)");
   case Head::Error: return error(errorOf(node));
@@ -54,13 +59,16 @@ Operand Lowerer::lower(const Node &node) {
     const Node &list = node[0].is(Head::Call) ? node[0] : node[0][1];
     Nodes args = list.args;
     args.insert(args.begin() + list.is(Head::Call), node.args[1]);
-    return lower(list.is(Head::Call) ? *withArgs(list, args) : *withArgs(node[0], {node[0].args[0], withArgs(list, args)}));
+    return lower(list.is(Head::Call) ? *withArgs(list, args)
+                                     : *withArgs(node[0], {node[0].args[0], withArgs(list, args)}));
   }
   case Head::Assign: return isFunctionDefinition(node) ? lowerFunctionDefinition(node) : lowerAssignment(node, true);
   case Head::Update: return lowerUpdate(node);
   case Head::DotAssign: return lowerBroadcastAssignment(node);
-  case Head::Function: case Head::Lambda: return lowerFunctionDefinition(node);
-  case Head::Attribute: case Head::Doc: {
+  case Head::Function:
+  case Head::Lambda: return lowerFunctionDefinition(node);
+  case Head::Attribute:
+  case Head::Doc: {
     MethodAttributes ignored;
     const Node &bare = withoutAttributes(node, ignored);
     return isFunctionDefinition(bare) || bare.is(Head::Lambda) ? lowerFunctionDefinition(node) : lower(bare);
@@ -73,7 +81,8 @@ Operand Lowerer::lower(const Node &node) {
     arguments.insert(arguments.begin(), array);
     return callBase("getindex", arguments, location);
   }
-  case Head::Curly: case Head::Where: return lowerType(node);
+  case Head::Curly:
+  case Head::Where: return lowerType(node);
   case Head::Tuple: return lowerTuple(node);
   case Head::Block:
     if (node.size() == 0)
@@ -81,7 +90,11 @@ Operand Lowerer::lower(const Node &node) {
     for (const Node *statement : llvm::drop_end(node.args))
       lowerEffect(*statement);
     return lower(*node.args.back());
-  case Head::If: case Head::ElseIf: case Head::And: case Head::Or: case Head::Comparison: return lowerChoiceValue(node);
+  case Head::If:
+  case Head::ElseIf:
+  case Head::And:
+  case Head::Or:
+  case Head::Comparison: return lowerChoiceValue(node);
   case Head::While: lowerWhile(node); return nothing();
   case Head::For: {
     BlockId exit = newBlock();
@@ -90,12 +103,16 @@ Operand Lowerer::lower(const Node &node) {
     return nothing();
   }
   case Head::Let: return lowerLet(node);
-  case Head::Try: case Head::TryFinally: return lowerTry(node);
+  case Head::Try:
+  case Head::TryFinally: return lowerTry(node);
   case Head::Return: lowerTail(node[0]); return nothing();
-  case Head::Break: case Head::Continue: lowerLoopJump(node); return nothing();
+  case Head::Break:
+  case Head::Continue: lowerLoopJump(node); return nothing();
   case Head::Decl:
-    return node.size() == 2 ? call(Builtin::TypeAssert, lowerArguments(node.args), location) : invalid(node, "`::` needs a value before it");
-  case Head::Subtype: case Head::Supertype: {
+    return node.size() == 2 ? call(Builtin::TypeAssert, lowerArguments(node.args), location)
+                            : invalid(node, "`::` needs a value before it");
+  case Head::Subtype:
+  case Head::Supertype: {
     if (node.size() != 2)
       return invalid(node, "a bound with no left side belongs inside `{ }`");
     Operands sides = lowerArguments(node.args);
@@ -104,8 +121,12 @@ Operand Lowerer::lower(const Node &node) {
   case Head::Adjoint: return callBase("adjoint", lowerArguments(node.args), location);
   case Head::Interpolation: return callBase("string", lowerArguments(node.args), location);
   case Head::Vect: return callBase("vect", lowerArguments(node.args), location);
-  case Head::Vcat: case Head::Hcat: case Head::TypedVcat: case Head::TypedHcat: return lowerConcatenation(node);
-  case Head::Ncat: case Head::TypedNcat: {
+  case Head::Vcat:
+  case Head::Hcat:
+  case Head::TypedVcat:
+  case Head::TypedHcat: return lowerConcatenation(node);
+  case Head::Ncat:
+  case Head::TypedNcat: {
     bool typed = node.is(Head::TypedNcat);
     if (node.size() < 2U + typed)
       return unsupported(node, "an empty array literal with `;`");
@@ -118,19 +139,29 @@ Operand Lowerer::lower(const Node &node) {
     Operand type = lower(node[0]);
     return callBase("collect", {type, lowerGenerator(node[1], true)}, location);
   }
-  case Head::Generator: case Head::Flatten: return lowerGenerator(node, false);
+  case Head::Generator:
+  case Head::Flatten: return lowerGenerator(node, false);
   case Head::Quote: return lowerQuote(node[0], 0);
   case Head::Inert: return node[0].is(Head::Name) ? constant(symbolValue(node[0].symbol)) : lowerQuote(node[0], -1);
   case Head::Const: return lowerConst(node);
-  case Head::Global: case Head::Local: return lowerDeclaration(node);
+  case Head::Global:
+  case Head::Local: return lowerDeclaration(node);
   case Head::Inbounds: {
     llvm::SaveAndRestore unchecked(inbounds, true);
     return lower(node[0]);
   }
   case Head::BoundsCheck: code->checksBounds = true; return emitValue(Op::BoundsCheck, location);
   case Head::IsDefined: return lowerIsDefined(node);
-  case Head::Struct: case Head::Abstract: case Head::Primitive: case Head::Module: case Head::Macro: case Head::Using:
-  case Head::Import: case Head::Export: case Head::Public: case Head::TopLevel: {
+  case Head::Struct:
+  case Head::Abstract:
+  case Head::Primitive:
+  case Head::Module:
+  case Head::Macro:
+  case Head::Using:
+  case Head::Import:
+  case Head::Export:
+  case Head::Public:
+  case Head::TopLevel: {
     if (!isTopLevel)
       return invalid(node, ticked(headName(node).text()) + " is only allowed at the top level");
     Operand result = emitValue(Op::Define, location);
@@ -139,10 +170,21 @@ Operand Lowerer::lower(const Node &node) {
   }
   case Head::Splat: return invalid(node, "`...` is only allowed in a call, a tuple or an array");
   case Head::Unquote: return invalid(node, "`$` is only allowed in a string or a quoted expression");
-  case Head::Kw: case Head::Parameters: return invalid(node, "keywords are not allowed here");
-  case Head::Braces: case Head::BracesCat: return invalid(node, "`{ }` only follows a type's name; blocks end in `end`");
-  case Head::Other: case Head::DotAnd: case Head::DotOr: case Head::MacroCall: case Head::Row: case Head::Filter:
-  case Head::Escape: case Head::Outer: case Head::ImportList: case Head::As: break;
+  case Head::Kw:
+  case Head::Parameters: return invalid(node, "keywords are not allowed here");
+  case Head::Braces:
+  case Head::BracesCat: return invalid(node, "`{ }` only follows a type's name; blocks end in `end`");
+  case Head::Unparsed:
+  case Head::Other:
+  case Head::DotAnd:
+  case Head::DotOr:
+  case Head::MacroCall:
+  case Head::Row:
+  case Head::Filter:
+  case Head::Escape:
+  case Head::Outer:
+  case Head::ImportList:
+  case Head::As: break;
   }
   return unsupported(node, "this kind of expression (" + headName(node).str() + ")");
 }
@@ -191,7 +233,8 @@ std::optional<Operand> Lowerer::lowerSpecialCall(const Node &node) {
     return lowerNew(node);
   if (!callee.is(Head::Name) || isLocal(callee) || llvm::any_of(node.args, isKeyword))
     return std::nullopt;
-  if (callee.isName("^") && node.size() == 3 && node[2].is(Head::Integer) && !node[2].isUnsigned && !node[1].is(Head::Splat)) {
+  if (callee.isName("^") && node.size() == 3 && node[2].is(Head::Integer) && !node[2].isUnsigned &&
+      !node[1].is(Head::Splat)) {
     Operand power = lower(callee);
     return callBase("literal_pow", {power, lower(node[1]), constant(valOf(literalValue(node[2])))}, location);
   }
@@ -210,7 +253,8 @@ std::optional<Operand> Lowerer::lowerSpecialCall(const Node &node) {
     return call(Builtin::Rethrow, {caught.back()}, location);
   if (callee.isName("error"))
     return lowerThrow(callee, node.from(1), location);
-  if (callee.isName("throw") && node.size() == 2 && node[1].is(Head::Call) && !isDotted(node[1]) && llvm::none_of(node[1].args, isKeyword))
+  if (callee.isName("throw") && node.size() == 2 && node[1].is(Head::Call) && !isDotted(node[1]) &&
+      llvm::none_of(node[1].args, isKeyword))
     return lowerThrow(node[1][0], node[1].from(1), location);
   return std::nullopt;
 }
@@ -271,7 +315,9 @@ Operand Lowerer::lowerNamedTuple(const Nodes &entries, Location location) {
   };
   for (const Node *entry : entries) {
     bool explicitName = entry->is(Head::Kw) || entry->is(Head::Assign);
-    const Node *name = explicitName ? entry->args[0] : entry->is(Head::Dot, 2) && (*entry)[1].is(Head::Inert) ? (*entry)[1].args[0] : entry;
+    const Node *name = explicitName                                             ? entry->args[0]
+                       : entry->is(Head::Dot, 2) && (*entry)[1].is(Head::Inert) ? (*entry)[1].args[0]
+                                                                                : entry;
     if (entry->is(Head::Splat) || entry->isCallTo("=>")) {
       flush();
       Operand more = entry->is(Head::Splat) ? lower((*entry)[0]) : call(Builtin::Tuple, {lower(*entry)}, location);
@@ -301,7 +347,8 @@ Operand Lowerer::lowerTuple(const Node &node) {
 Operand Lowerer::lowerDot(const Node &node) {
   if (node.size() != 2)
     return invalid(node, "expected a name after `.`");
-  if (Value outer = constantOf(node[0]); outer.type() == core.module && node[1].is(Head::Inert) && node[1][0].is(Head::Name))
+  if (Value outer = constantOf(node[0]);
+      outer.type() == core.module && node[1].is(Head::Inert) && node[1][0].is(Head::Name))
     return global(Module::fromValue(outer).binding(node[1][0].symbol.plain()), node.location);
   return callBase("getproperty", lowerArguments(node.args), node.location);
 }
@@ -318,7 +365,8 @@ Operand Lowerer::lowerType(const Node &node) {
   return call(Builtin::TypeExpression, operands, node.location);
 }
 
-/// Builds the `Expr` for quoted code. `depth` counts the quotes inside the outermost one; at -1 nothing is interpolated.
+/// Builds the `Expr` for quoted code. `depth` counts the quotes inside the outermost one; at -1 nothing is
+/// interpolated.
 Operand Lowerer::lowerQuote(const Node &node, int depth) {
   if (node.isLeaf() || (node.is(Head::Inert) && !hasUnquote(node)))
     return constant(syntaxToValue(node));

@@ -25,7 +25,8 @@ std::shared_ptr<const Code> Lowerer::lowerMethod(const Method &method, const Fun
 void Lowerer::bindParameters(const Method &method, const FunctionSyntax &syntax) {
   auto parameters = llvm::ArrayRef(syntax.positional).take_front(method.parameterCount);
   auto nameOf = [](const Node *target) { return target && target->is(Head::Name) ? target->symbol : Symbol(); };
-  newRegister(syntax.callee && syntax.callee->is(Head::Decl, 2) ? nameOf(syntax.callee->args[0]) : Symbol(), syntax.location);
+  newRegister(syntax.callee && syntax.callee->is(Head::Decl, 2) ? nameOf(syntax.callee->args[0]) : Symbol(),
+              syntax.location);
   for (const Parameter &parameter : parameters)
     newRegister(nameOf(parameter.target), parameter.node->location);
   if (method.takesKeywords)
@@ -80,8 +81,11 @@ void Lowerer::bindKeywords(const Method &method, const FunctionSyntax &syntax, O
       move(value.index, call(Builtin::GetField, {keywords, name}, location), location);
       jump(done);
       startBlock(absent);
-      move(value.index, parameter.initial ? lower(*parameter.initial)
-                                          : call(Builtin::ThrowCall, {global(Module::base().binding(KRN_SYMBOL("UndefKeywordError")), location), name}, location),
+      move(value.index,
+           parameter.initial
+               ? lower(*parameter.initial)
+               : call(Builtin::ThrowCall,
+                      {global(Module::base().binding(KRN_SYMBOL("UndefKeywordError")), location), name}, location),
            location);
       startBlock(done);
     }
@@ -90,7 +94,8 @@ void Lowerer::bindKeywords(const Method &method, const FunctionSyntax &syntax, O
       bool isTypeOf = parameter.type->is(Head::Curly, 2) && (*parameter.type)[0].isName("Type");
       const Node &inner = isTypeOf ? (*parameter.type)[1] : *parameter.type;
       for (auto [variable, node] : llvm::zip(method.variables, syntax.typeVariables))
-        if (inner.is(Head::Name) && analyzeTypeVariable(*node).name == inner.symbol && !mentions(method.parameterTypes, variable))
+        if (inner.is(Head::Name) && analyzeTypeVariable(*node).name == inner.symbol &&
+            !mentions(method.parameterTypes, variable))
           move(findVariable(inner.symbol)->slot, isTypeOf ? value : call(Builtin::TypeOf, {value}, location), location);
       value = call(Builtin::TypeAssert, {value, lower(*parameter.type)}, location);
     }
@@ -114,7 +119,8 @@ Operand Lowerer::lowerFunctionDefinition(const Node &node) {
       if (parameter.target)
         llvm::erase(locals, parameter.target->symbol);
     if (!locals.empty())
-      return unsupported(*callee, "global methods that capture a local variable, here " + ticked(locals[0].plain().text()));
+      return unsupported(*callee,
+                         "global methods that capture a local variable, here " + ticked(locals[0].plain().text()));
     Operand result = emitValue(Op::Define, node.location);
     code->blocks[current].instructions.back().syntax = &node;
     return result;
@@ -183,8 +189,8 @@ Operand Lowerer::makeClosure(const Nodes &definitions, Variable *self, bool tran
     variables.push_back(typeVariable(variable->name.plain(), core.bottom, core.any));
     fields.push_back(storageOf(*variable, first.location, captured.transient));
   }
-  TypeName *name = declareType(self ? self->name.plain() : Symbol("#" + std::to_string(++anonymousCount)), &shared.module,
-                               TypeName::Kind::Struct, core.function, variables);
+  TypeName *name = declareType(self ? self->name.plain() : Symbol("#" + std::to_string(++anonymousCount)),
+                               &shared.module, TypeName::Kind::Struct, core.function, variables);
   name->isFunction = name->isClosure = name->methodsLoaded = true;
   name->location = first.location;
   name->fieldTypes.assign(variables.begin(), variables.end());

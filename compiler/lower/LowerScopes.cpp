@@ -10,7 +10,8 @@ namespace {
 bool isDiscard(Symbol name) { return name.plain().text().find_first_not_of('_') == std::string_view::npos; }
 
 /// Calls `action(name, type)` for each variable that assigning to `target` sets.
-template <typename Action> void forEachTarget(const Node &target, Action action, const Node *type = nullptr) {
+template <typename Action>
+void forEachTarget(const Node &target, Action action, const Node *type = nullptr) {
   if (target.is(Head::Name) && !isDiscard(target.symbol))
     action(target, type);
   else if (target.is(Head::Decl, 2))
@@ -45,13 +46,17 @@ struct Lowerer::Declarations {
       return;
     }
     switch (node.head) {
-    case Head::Assign: case Head::Update:
+    case Head::Assign:
+    case Head::Update:
       if (!node.symbol || !node.symbol.text().starts_with('.'))
         add(assigned, node[0]);
       break;
-    case Head::Local: case Head::Global:
+    case Head::Local:
+    case Head::Global:
       for (const Node *item : node.args) {
-        const Node *target = isFunctionDefinition(*item) ? analyzeFunction(*item).callee : item->is(Head::Assign) || item->is(Head::Update) ? item->args[0] : item;
+        const Node *target = isFunctionDefinition(*item)                        ? analyzeFunction(*item).callee
+                             : item->is(Head::Assign) || item->is(Head::Update) ? item->args[0]
+                                                                                : item;
         if (target)
           add(node.is(Head::Local) ? locals : globals, *target);
       }
@@ -60,13 +65,22 @@ struct Lowerer::Declarations {
       for (const Node *item : node.args)
         scan(item->is(Head::Assign) ? (*item)[1] : *item);
       return;
-    case Head::For: case Head::Let:
-      if (const Node &first = node[0].is(Head::Block) && node[0].size() ? node[0][0] : node[0]; first.is(Head::Assign) && !isFunctionDefinition(first))
+    case Head::For:
+    case Head::Let:
+      if (const Node &first = node[0].is(Head::Block) && node[0].size() ? node[0][0] : node[0];
+          first.is(Head::Assign) && !isFunctionDefinition(first))
         scan(first[1]);
       return;
     case Head::While: scan(node[0]); return;
-    case Head::Try: case Head::Lambda: case Head::Generator: case Head::Quote: case Head::Inert: case Head::Struct:
-    case Head::Module: case Head::Macro: case Head::TopLevel: return;
+    case Head::Try:
+    case Head::Lambda:
+    case Head::Generator:
+    case Head::Quote:
+    case Head::Inert:
+    case Head::Struct:
+    case Head::Module:
+    case Head::Macro:
+    case Head::TopLevel: return;
     default: break;
     }
     for (const Node *arg : node.args)
@@ -135,7 +149,8 @@ void Lowerer::declareAssigned(const Node &body) {
       if (static std::set<uint64_t> warned; warned.insert(entry.name->location.packed()).second)
         report(Diagnostic(DiagnosticKind::AmbiguousScope, entry.name->location,
                           "this makes a new local " + ticked(name.text()) + ", though a global has the same name")
-                   .help("write `global " + name.str() + "` to assign to the global, or `local " + name.str() + "` to keep it apart"));
+                   .help("write `global " + name.str() + "` to assign to the global, or `local " + name.str() +
+                         "` to keep it apart"));
     }
     variable = variable ? variable : &declare(name, entry.name->location);
     variable->declaredType = entry.type ? entry.type : variable->declaredType;
@@ -197,7 +212,9 @@ Operand Lowerer::storageOf(Variable &variable, Location location, bool transient
     }
     if (!variable.isTypeVariable)
       return {variable.slot};
-    return call(Builtin::New, {call(Builtin::ApplyType, {constant(typeValue(core.val->wrapper)), {variable.slot}}, location)}, location);
+    return call(Builtin::New,
+                {call(Builtin::ApplyType, {constant(typeValue(core.val->wrapper)), {variable.slot}}, location)},
+                location);
   }
   if (&variable == captures->self && variable.assignmentCount == 1 && !variable.isBoxed)
     return {0};
@@ -276,7 +293,8 @@ Operand Lowerer::lowerDeclaration(const Node &node) {
       result = lower(*item);
     } else if (node.is(Head::Global) && item->is(Head::Decl)) {
       Operand type = lower((*item)[1]);
-      emit(Op::SetGlobal, item->location, {constant({}), type}).binding = &globalNamed((*item)[0].symbol, shared.module);
+      emit(Op::SetGlobal, item->location, {constant({}), type}).binding =
+          &globalNamed((*item)[0].symbol, shared.module);
     }
   }
   return result;
@@ -285,12 +303,15 @@ Operand Lowerer::lowerDeclaration(const Node &node) {
 Operand Lowerer::lowerIsDefined(const Node &node) {
   if (!isLocal(node[0])) {
     Binding &binding = globalNamed(node[0].symbol, shared.module);
-    return call(Builtin::IsDefined, {constant(binding.owner->value()), constant(symbolValue(binding.name))}, node.location);
+    return call(Builtin::IsDefined, {constant(binding.owner->value()), constant(symbolValue(binding.name))},
+                node.location);
   }
   Variable &variable = *findVariable(node[0].symbol);
   // A type variable that the arguments leave open is `Union{}`.
   if (variable.isTypeVariable)
-    return call(Builtin::NotInt, {call(Builtin::Identical, {readName(node[0]), constant(typeValue(core.bottom))}, node.location)}, node.location);
+    return call(Builtin::NotInt,
+                {call(Builtin::Identical, {readName(node[0]), constant(typeValue(core.bottom))}, node.location)},
+                node.location);
   if (!variable.isBoxed && variable.slot < variable.owner->code->entryCount)
     return constant(boolValue(true));
   if (variable.owner != this)

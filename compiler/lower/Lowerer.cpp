@@ -1,13 +1,14 @@
 // The entry points of lowering, and emitting instructions.
 #include "lower/Lowerer.h"
 
-#include <llvm/Support/ErrorHandling.h>
+#include "syntax/Parse.h"
 
 namespace krn {
 namespace {
 
 /// Lowers until no further variable turns out to need a box, and then registers the closures' methods.
-template <typename Action> std::shared_ptr<const Code> lowerFully(Lowering &shared, Action action) {
+template <typename Action>
+std::shared_ptr<const Code> lowerFully(Lowering &shared, Action action) {
   std::shared_ptr<const Code> code;
   do {
     shared.foundBox = false;
@@ -33,6 +34,7 @@ const Code &codeOf(Method &method) {
     return *method.code;
   FunctionSyntax syntax = *method.syntax;
   auto expand = [&](const Node *&node) { node = node ? expandAll(*node, *method.module) : nullptr; };
+  syntax.body = parseSkipped(*syntax.body);
   expand(syntax.body);
   expand(syntax.result);
   for (std::vector<Parameter> *list : {&syntax.positional, &syntax.keywords})
@@ -41,11 +43,16 @@ const Code &codeOf(Method &method) {
   for (Parameter &parameter : syntax.keywords)
     expand(parameter.type);
   Lowering shared{*method.module, method.constructed};
-  std::shared_ptr<const Code> code = lowerFully(shared, [&](Lowerer &lowerer) { return lowerer.lowerMethod(method, syntax); });
+  std::shared_ptr<const Code> code =
+      lowerFully(shared, [&](Lowerer &lowerer) { return lowerer.lowerMethod(method, syntax); });
   // A macro in the body may itself have called the method.
   if (!method.code)
     method.code = code;
   return *method.code;
+}
+
+bool mentionsName(const Node &node, std::string_view name) {
+  return node.isName(name) || llvm::any_of(node.args, [&](const Node *arg) { return mentionsName(*arg, name); });
 }
 
 Binding &globalNamed(Symbol name, Module &module) {
@@ -124,7 +131,9 @@ Operand Lowerer::emitValue(Op op, Location location, Operands operands) {
   return {result};
 }
 
-void Lowerer::move(Register target, Operand value, Location location) { emit(Op::Move, location, {value}).result = target; }
+void Lowerer::move(Register target, Operand value, Location location) {
+  emit(Op::Move, location, {value}).result = target;
+}
 
 void Lowerer::jump(BlockId target) { emit(Op::Jump, {}).targets[0] = target; }
 
@@ -157,7 +166,8 @@ Operand Lowerer::callBase(std::string_view name, Operands arguments, Location lo
 
 Operand Lowerer::global(Binding &binding, Location location) {
   // The library's constants never change. The user's can be defined later, or again.
-  if (Binding *target = binding.owner->isLibrary() ? binding.resolve() : nullptr; target && target->isConstant && target->value)
+  if (Binding *target = binding.owner->isLibrary() ? binding.resolve() : nullptr;
+      target && target->isConstant && target->value)
     return constant(target->value);
   Operand result = emitValue(Op::GetGlobal, location);
   code->blocks[current].instructions.back().binding = &binding;

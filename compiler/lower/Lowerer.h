@@ -17,7 +17,7 @@ struct Variable {
   Register slot = kNoRegister; ///< None for a name declared `global`.
   const Node *declaredType = nullptr;
   size_t loopDepth = 0;
-  unsigned lastAssignment = 0; ///< By the clock of `Lowering`.
+  unsigned lastAssignment = 0;  ///< By the clock of `Lowering`.
   unsigned assignmentCount = 0; ///< In the text of its scope.
   bool isBoxed = false;
   bool isCaptured = false;
@@ -128,12 +128,14 @@ private:
   void emitReturn(Operand value, Location location);
   void lowerCondition(const Node &node, BlockId whenTrue, BlockId whenFalse);
   void lowerChainCondition(const Node &node, BlockId whenTrue, BlockId whenFalse);
-  template <typename Arm> void lowerChoice(const Node &node, Arm arm);
+  template <typename Arm>
+  void lowerChoice(const Node &node, Arm arm);
   Operand lowerChoiceValue(const Node &node);
   void lowerWhile(const Node &node);
   void lowerFor(std::span<const Node *const> iterations, const Node &body, BlockId exit);
-  bool shouldUnroll(const Node &collection);
-  void lowerIteration(std::span<const Node *const> iterations, Operand element, const Node &body, BlockId next, BlockId exit);
+  bool shouldUnroll(const Node &collection, const Node &body);
+  void lowerIteration(std::span<const Node *const> iterations, Operand element, const Node &body, BlockId next,
+                      BlockId exit);
   void lowerLoopJump(const Node &node);
   void runCleanups(size_t depth);
   Operand lowerLet(const Node &node);
@@ -189,6 +191,8 @@ private:
   bool inbounds = false;
   bool definingConstant = false;
 };
+
+bool mentionsName(const Node &node, std::string_view name);
 
 /// Splits the arguments of a call into positional ones and keywords.
 std::pair<Nodes, Nodes> splitKeywords(std::span<const Node *const> arguments);

@@ -27,11 +27,13 @@ const Node *firstComputation(const Node &node) {
   if (node.is(Head::Quote) || node.is(Head::Inert))
     return firstComputationInQuote(node);
   auto isHelper = [](const Node &name) {
-    return llvm::any_of(std::array{"esc", "gensym", "string", "Symbol", "QuoteNode"}, [&](auto each) { return name.isName(each); });
+    return llvm::any_of(std::array{"esc", "gensym", "string", "Symbol", "QuoteNode"},
+                        [&](auto each) { return name.isName(each); });
   };
   bool allowed = node.isLeaf() || node.is(Head::Block) || node.is(Head::Return) || node.is(Head::Assign) ||
                  node.is(Head::Tuple) || node.is(Head::Splat) || node.is(Head::Interpolation) ||
-                 (node.is(Head::Call) && (isHelper(node[0]) || (node[0].isName("map") && node.size() == 3 && isHelper(node[1])))) ||
+                 (node.is(Head::Call) &&
+                  (isHelper(node[0]) || (node[0].isName("map") && node.size() == 3 && isHelper(node[1])))) ||
                  (node.is(Head::Dot) && (node[0].isName("__source__") || isHelper(node[0])));
   if (!allowed)
     return &node;
@@ -42,7 +44,8 @@ const Node *firstComputation(const Node &node) {
 }
 
 const Node *undefinedMacro(const Node &callee, Symbol name, Module &module) {
-  Diagnostic error(DiagnosticKind::UndefinedName, callee.location, "the macro " + ticked(name.text()) + " is not defined");
+  Diagnostic error(DiagnosticKind::UndefinedName, callee.location,
+                   "the macro " + ticked(name.text()) + " is not defined");
   return makeError(error.help(suggestionFor(name, module)));
 }
 
@@ -52,12 +55,14 @@ const Node *callMacro(const Value &macro, const Node &call, Module &module) {
     for (const Method *method : name.calls.methods)
       if (const Node *computation = firstComputation(*method->syntax->body))
         return makeError(Diagnostic(DiagnosticKind::Unsupported, call.location,
-                                    ticked(name.name.text()) + " computes its expansion, and krn supports only macros that are templates")
+                                    ticked(name.name.text()) +
+                                        " computes its expansion, and krn supports only macros that are templates")
                              .note(computation->location, "the computation is here")
                              .help("return a quoted expression with `$` and `esc`, or use a function"));
   Position position = positionOf(call.location);
   std::array place{intValue(position.line), symbolValue(Symbol(position.file ? position.file->path : "none"))};
-  std::vector<Value> arguments{macro, structValue(Module::base().lookup(KRN_SYMBOL("LineNumberNode")).asType(), place), module.value()};
+  std::vector<Value> arguments{macro, structValue(Module::base().lookup(KRN_SYMBOL("LineNumberNode")).asType(), place),
+                               module.value()};
   for (const Node *argument : call.from(2))
     arguments.push_back(syntaxToValue(*argument));
   Value result = Evaluator::instance->callAtCompileTime(arguments);
@@ -83,7 +88,8 @@ public:
     work += depth > 0 ? node.size() : 0;
     if (depth > kMaxMacroDepth || nesting > 2 * kMaxNesting || work > kMaxExpansionNodes) {
       work = kMaxExpansionNodes + 1;
-      return makeError({DiagnosticKind::LimitExceeded, node.location, "macro expansion does not end, or grows too large"});
+      return makeError(
+          {DiagnosticKind::LimitExceeded, node.location, "macro expansion does not end, or grows too large"});
     }
     if (quotes == 0 && node.is(Head::Do) && node[0].is(Head::MacroCall)) {
       Nodes args = node[0].args;

@@ -35,21 +35,60 @@ Location placeOfName(Symbol name, Location around) {
 /// Whether lowering can rely on the node's children. The parser's nodes always pass; a macro's may not.
 bool hasValidShape(const Node &node) {
   switch (node.head) {
-  case Head::Assign: case Head::DotAssign: case Head::Update: case Head::Kw: case Head::And: case Head::Or:
-  case Head::DotAnd: case Head::DotOr: case Head::While: case Head::For: case Head::Let: case Head::Lambda:
-  case Head::Do: case Head::Primitive: case Head::TypedComprehension: case Head::As: case Head::Doc:
-  case Head::Attribute: case Head::TryFinally: return node.size() == 2;
-  case Head::Splat: case Head::Adjoint: case Head::Quote: case Head::Inert: case Head::Unquote: case Head::Const:
-  case Head::Abstract: case Head::Comprehension: case Head::Flatten: case Head::Inbounds: case Head::Outer:
-  case Head::IsDefined: case Head::Return: return node.size() == 1;
-  case Head::If: case Head::ElseIf: return node.size() == 2 || node.size() == 3;
-  case Head::Struct: case Head::Module: return node.size() == 3;
+  case Head::Assign:
+  case Head::DotAssign:
+  case Head::Update:
+  case Head::Kw:
+  case Head::And:
+  case Head::Or:
+  case Head::DotAnd:
+  case Head::DotOr:
+  case Head::While:
+  case Head::For:
+  case Head::Let:
+  case Head::Lambda:
+  case Head::Do:
+  case Head::Primitive:
+  case Head::TypedComprehension:
+  case Head::As:
+  case Head::Doc:
+  case Head::Attribute:
+  case Head::TryFinally: return node.size() == 2;
+  case Head::Splat:
+  case Head::Adjoint:
+  case Head::Quote:
+  case Head::Inert:
+  case Head::Unquote:
+  case Head::Const:
+  case Head::Abstract:
+  case Head::Comprehension:
+  case Head::Flatten:
+  case Head::Inbounds:
+  case Head::Outer:
+  case Head::IsDefined:
+  case Head::Return: return node.size() == 1;
+  case Head::If:
+  case Head::ElseIf: return node.size() == 2 || node.size() == 3;
+  case Head::Struct:
+  case Head::Module: return node.size() == 3;
   case Head::Try: return node.size() >= 3;
   case Head::Comparison: return node.size() >= 3 && node.size() % 2 == 1;
-  case Head::MacroCall: case Head::Generator: case Head::Filter: return node.size() >= 2;
-  case Head::Call: case Head::Ref: case Head::Curly: case Head::Function: case Head::Macro: case Head::Decl:
-  case Head::Where: case Head::Subtype: case Head::Supertype: case Head::TypedVcat: case Head::TypedHcat:
-  case Head::Dot: case Head::ImportList: return node.size() >= 1;
+  case Head::MacroCall:
+  case Head::Generator:
+  case Head::Filter: return node.size() >= 2;
+  case Head::Call:
+  case Head::Ref:
+  case Head::Curly:
+  case Head::Function:
+  case Head::Macro:
+  case Head::Decl:
+  case Head::Where:
+  case Head::Subtype:
+  case Head::Supertype:
+  case Head::TypedVcat:
+  case Head::TypedHcat:
+  case Head::Dot:
+  case Head::ImportList: return node.size() >= 1;
   default: return true;
   }
 }
@@ -73,7 +112,8 @@ public:
     if (type == core.nothing || type->name->name == KRN_SYMBOL("LineNumberNode"))
       return makeNode(Head::Nothing, around);
     if (depth > kMaxNesting || ++count > kMaxExpansionNodes)
-      return makeError({DiagnosticKind::LimitExceeded, call, "this macro's expansion is too large or too deeply nested"});
+      return makeError(
+          {DiagnosticKind::LimitExceeded, call, "this macro's expansion is too large or too deeply nested"});
     if (type == quoteNodeType())
       return makeNode(Head::Inert, around, {convert(value.field(0), around, 0, depth + 1)});
     return type == exprType() ? convertExpr(value, mark, depth) : makeConstant(value, around);
@@ -97,7 +137,8 @@ private:
     const Node *node = makeNode(head, location, std::move(args));
     if (hasValidShape(*node))
       return node;
-    return makeError({DiagnosticKind::MacroFailed, call, "this macro made a malformed " + ticked(head.text()) + " expression"});
+    return makeError(
+        {DiagnosticKind::MacroFailed, call, "this macro made a malformed " + ticked(head.text()) + " expression"});
   }
 
   Location call;
@@ -148,7 +189,8 @@ Value vectorValue(const Type *element, Values elements) {
     elements[index].store(element, start + index * storedSize(element));
   const Type *vector = dataType(baseType(KRN_SYMBOL("Array"))->unwrapped()->name, {element, literalType(intValue(1))});
   std::array size{intValue(length)};
-  std::array fields{Value::ofBits(dataType(core.pointer, {element}), reinterpret_cast<uint64_t>(start)), tupleValue(size), memory};
+  std::array fields{Value::ofBits(dataType(core.pointer, {element}), reinterpret_cast<uint64_t>(start)),
+                    tupleValue(size), memory};
   return structValue(vector, fields);
 }
 

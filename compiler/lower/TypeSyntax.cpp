@@ -135,7 +135,8 @@ std::vector<Method *> makeMethods(const std::shared_ptr<const FunctionSyntax> &s
     const Type *type = parameter.type ? evaluator.evaluateType(*parameter.type) : core.any;
     bool last = &parameter == &syntax->positional.back();
     if (type && type->is(TypeKind::Vararg) && (!last || parameter.splat || !syntax->isVariadic()))
-      evaluator.error.emplace(DiagnosticKind::InvalidDefinition, parameter.node->location, "only the last parameter can be a `Vararg`");
+      evaluator.error.emplace(DiagnosticKind::InvalidDefinition, parameter.node->location,
+                              "only the last parameter can be a `Vararg`");
     types.push_back(type && parameter.splat ? varargType(type) : type);
   }
   if (error = evaluator.error; error)

@@ -43,6 +43,8 @@ struct TypeExpression {
   const Node *node;
   Module *module;
   std::vector<Symbol> locals;
+  /// Past results, each after the values that the locals had.
+  std::vector<std::pair<Value, Value>> results;
 };
 std::deque<TypeExpression> &typeExpressions();
 

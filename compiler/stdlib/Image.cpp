@@ -17,7 +17,9 @@ struct Header {
 };
 
 /// The definition under any docstring and macros.
-const Node &bare(const Node &node) { return node.is(Head::Doc) || node.is(Head::MacroCall) ? bare(*node.args.back()) : node; }
+const Node &bare(const Node &node) {
+  return node.is(Head::Doc) || node.is(Head::MacroCall) ? bare(*node.args.back()) : node;
+}
 
 /// The last name in `a`, `M.a`, `a{T}` or `a{T} where T`, or an empty string.
 std::string headOf(const Node &node) {
@@ -25,7 +27,8 @@ std::string headOf(const Node &node) {
     return node.symbol.str();
   if (node.is(Head::Dot, 2))
     return headOf(node[1]);
-  bool wraps = node.is(Head::Curly) || node.is(Head::Where) || node.is(Head::Inert) || node.is(Head::Quote) || node.is(Head::Subtype, 1);
+  bool wraps = node.is(Head::Curly) || node.is(Head::Where) || node.is(Head::Inert) || node.is(Head::Quote) ||
+               node.is(Head::Subtype, 1);
   return wraps ? headOf(node[0]) : "";
 }
 
@@ -55,12 +58,15 @@ public:
   std::string finish(Diagnostics &errors) {
     for (const Statement &statement : statements)
       if (!index(statement))
-        errors.emplace_back(DiagnosticKind::InvalidDefinition, statement.node->location, "the library's top level holds only definitions");
+        errors.emplace_back(DiagnosticKind::InvalidDefinition, statement.node->location,
+                            "the library's top level holds only definitions");
     std::ranges::stable_sort(entries, {}, [&](const LibraryImage::Entry &entry) {
       return std::string_view(strings).substr(entry.name.offset, entry.name.length);
     });
     Header header{static_cast<uint32_t>(files.size()), static_cast<uint32_t>(entries.size())};
-    auto bytes = [](const auto *data, size_t count) { return std::string(reinterpret_cast<const char *>(data), count * sizeof *data); };
+    auto bytes = [](const auto *data, size_t count) {
+      return std::string(reinterpret_cast<const char *>(data), count * sizeof *data);
+    };
     return bytes(&header, 1) + bytes(files.data(), files.size()) + bytes(entries.data(), entries.size()) + strings;
   }
 
@@ -80,18 +86,42 @@ private:
     return {static_cast<uint32_t>(strings.size() - text.size()), static_cast<uint32_t>(text.size())};
   }
 
-  void add(const std::string &name, LibraryImage::Kind kind, const Statement &statement) {
+  LibraryImage::Text nameText(const std::string &name) {
     auto [known, added] = names.try_emplace(name);
-    if (added)
-      known->second = intern(name);
-    uint32_t begin = statement.node->location.offset - statement.base;
-    entries.push_back({known->second, kind, statement.file, begin, begin + statement.node->location.length});
+    return added ? known->second = intern(name) : known->second;
+  }
+
+  void add(const std::string &name, LibraryImage::Kind kind, const Statement &statement) {
+    bool dropsDocstring = kind == LibraryImage::Kind::Method && statement.node->is(Head::Doc);
+    uint32_t begin = (dropsDocstring ? (*statement.node)[1] : *statement.node).location.offset - statement.base;
+    entries.push_back({nameText(name), kind, statement.file, begin, statement.node->location.end() - statement.base});
+  }
+
+  std::array<LibraryImage::Text, 2> guardsOf(const FunctionSyntax &syntax) {
+    std::vector<std::string> guards;
+    for (const Parameter &parameter : llvm::ArrayRef(syntax.positional).take_front(syntax.requiredCount())) {
+      std::set<std::string> owners;
+      if (parameter.type && !mentionsLowerBound(*parameter.type))
+        collectOwners(*parameter.type, syntax, owners);
+      std::erase_if(owners, [&](const std::string &owner) { return aliases.contains(owner); });
+      if (owners.size() == 1 && typeNames.contains(*owners.begin()) && !llvm::is_contained(guards, *owners.begin()))
+        guards.insert(owners.begin()->starts_with("Abstract") ? guards.end() : guards.begin(), *owners.begin());
+    }
+    guards.resize(2);
+    return {nameText(guards[0]), nameText(guards[1])};
+  }
+
+  static bool mentionsLowerBound(const Node &node) {
+    return node.is(Head::Supertype) ||
+           llvm::any_of(node.args, [](const Node *arg) { return mentionsLowerBound(*arg); });
   }
 
   /// The functions or types that `node` may stand for, seeing through aliases, unions and type variables.
-  void collectOwners(const Node &node, const FunctionSyntax &syntax, std::set<std::string> &owners, unsigned depth = 0) {
+  void collectOwners(const Node &node, const FunctionSyntax &syntax, std::set<std::string> &owners,
+                     unsigned depth = 0) {
     std::string head = headOf(node);
-    auto variable = llvm::find_if(syntax.typeVariables, [&](const Node *each) { return analyzeTypeVariable(*each).name.is(head); });
+    auto variable =
+        llvm::find_if(syntax.typeVariables, [&](const Node *each) { return analyzeTypeVariable(*each).name.is(head); });
     if (node.is(Head::Decl) || node.is(Head::Subtype, 1) || node.is(Head::Where) || node.isCallTo("typeof")) {
       collectOwners(node.is(Head::Where) ? node[0] : *node.args.back(), syntax, owners, depth);
     } else if (node.is(Head::Curly) && (head == "Type" || head == "Union")) {
@@ -128,8 +158,10 @@ private:
         add(name, Kind::Function, statement);
       std::set<std::string> owners;
       collectOwners(*syntax.callee, syntax, owners);
-      for (const std::string &owner : owners)
+      for (const std::string &owner : owners) {
         add(prefix + owner, Kind::Method, statement);
+        entries.back().guards = guardsOf(syntax);
+      }
     } else {
       return node.is(Head::String);
     }
@@ -154,7 +186,8 @@ std::string LibraryImage::build(const std::filesystem::path &root, Diagnostics &
     if (entry.path().extension() == ".krn")
       paths.insert(entry.path());
   if (failure)
-    errors.emplace_back(DiagnosticKind::UnreadableFile, Location(), "cannot read " + ticked(root.string()) + ": " + failure.message());
+    errors.emplace_back(DiagnosticKind::UnreadableFile, Location(),
+                        "cannot read " + ticked(root.string()) + ": " + failure.message());
   Indexer indexer;
   for (const std::filesystem::path &path : paths)
     indexer.addFile(root, path, errors);

@@ -1,9 +1,10 @@
-// The library's sources with an index of their definitions, in one block of bytes. The build embeds one in the binary, so
-// that start-up parses only the definitions that a program uses.
+// The library's sources with an index of their definitions, in one block of bytes. The build embeds one in the binary,
+// so that start-up parses only the definitions that a program uses.
 #pragma once
 
 #include "basic/Diagnostics.h"
 
+#include <array>
 #include <filesystem>
 
 namespace krn {
@@ -26,6 +27,8 @@ public:
     Text name;
     Kind kind;
     uint32_t file, begin, end;
+    /// Types of the library that a method's arguments must have. Until these are loaded, no call can match it.
+    std::array<Text, 2> guards;
   };
 
   /// Indexes the `.krn` files under `root`.

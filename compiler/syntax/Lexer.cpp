@@ -49,7 +49,8 @@ bool isKeyword(Symbol name) {
     std::unordered_set<Symbol> set;
     for (llvm::StringRef word :
          llvm::split("baremodule begin break catch const continue do else elseif end export false finally for function "
-                     "global if import let local macro module quote return struct true try using while", ' '))
+                     "global if import let local macro module quote return struct true try using while",
+                     ' '))
       set.emplace(word);
     return set;
   }();
@@ -77,9 +78,15 @@ bool startsName(int32_t code) {
   if (code < 0x80)
     return code >= 0 && (llvm::isAlpha(static_cast<char>(code)) || code == '_');
   switch (utf8proc_category(code)) {
-  case UTF8PROC_CATEGORY_LU: case UTF8PROC_CATEGORY_LL: case UTF8PROC_CATEGORY_LT: case UTF8PROC_CATEGORY_LM:
-  case UTF8PROC_CATEGORY_LO: case UTF8PROC_CATEGORY_NL: case UTF8PROC_CATEGORY_SC: return true;
-  case UTF8PROC_CATEGORY_SO: return (code < 0x2190 || code > 0x21FF) && code != 0xFFFC && code != 0xFFFD && code != 0xA6;
+  case UTF8PROC_CATEGORY_LU:
+  case UTF8PROC_CATEGORY_LL:
+  case UTF8PROC_CATEGORY_LT:
+  case UTF8PROC_CATEGORY_LM:
+  case UTF8PROC_CATEGORY_LO:
+  case UTF8PROC_CATEGORY_NL:
+  case UTF8PROC_CATEGORY_SC: return true;
+  case UTF8PROC_CATEGORY_SO:
+    return (code < 0x2190 || code > 0x21FF) && code != 0xFFFC && code != 0xFFFD && code != 0xA6;
   default: break;
   }
   constexpr std::u32string_view kSymbols = U"∂∅∆∇∎∏∐∑∞∟∠∡∢∀∃∄∿∫∬∭∮∯∰⊤⊥⊾⊿⋀⋁⋂⋃℘℮⅀⨀⨁⨂⨄⨆⁺⁻⁼⁽⁾₊₋₌₍₎";
@@ -111,7 +118,8 @@ Symbol normalized(std::string_view spelling) {
     switch (code) {
     case 0x025B: return 0x03B5;
     case 0x00B5: return 0x03BC;
-    case 0x00B7: case 0x0387: return 0x22C5;
+    case 0x00B7:
+    case 0x0387: return 0x22C5;
     case 0x2212: return '-';
     case 0x210F: return 0x0127;
     default: return code;
@@ -226,7 +234,8 @@ private:
     constexpr std::string_view kUnary = " + - − ~ ⋆ ± ∓ ";
     token.unary = token.precedence == Precedence::Prefix ||
                   (kUnary.find(bare) != std::string_view::npos && token.precedence != Precedence::Colon);
-    if (token.precedence >= Precedence::Comparison && token.precedence <= Precedence::Power && bare != ":" && bare != "$")
+    if (token.precedence >= Precedence::Comparison && token.precedence <= Precedence::Power && bare != ":" &&
+        bare != "$")
       for (Character next = characterAt(text, at); isSuffix(next.code); next = characterAt(text, at))
         at += next.size;
     token.symbol = normalized(text.substr(token.begin, at - token.begin));
@@ -276,10 +285,5 @@ private:
 } // namespace
 
 Token lex(std::string_view text, uint32_t position) { return Scanner(text, position).scan(); }
-
-bool isOperatorName(std::string_view name) {
-  Token token = lex(name, 0);
-  return token.is(TokenKind::Operator) && token.end == name.size();
-}
 
 } // namespace krn

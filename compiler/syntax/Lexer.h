@@ -7,13 +7,50 @@ namespace krn {
 
 /// From the loosest binding to the tightest.
 enum class Precedence : uint8_t {
-  None, Assignment, Pair, Conditional, Arrow, Or, And, Comparison, PipeLeft, PipeRight, Colon, Plus, Times, Rational,
-  Shift, Power, Decl, Dot, Lambda, Splat, Prefix,
+  None,
+  Assignment,
+  Pair,
+  Conditional,
+  Arrow,
+  Or,
+  And,
+  Comparison,
+  PipeLeft,
+  PipeRight,
+  Colon,
+  Plus,
+  Times,
+  Rational,
+  Shift,
+  Power,
+  Decl,
+  Dot,
+  Lambda,
+  Splat,
+  Prefix,
 };
 
 enum class TokenKind : uint8_t {
-  Name, Keyword, Operator, Number, Quote, Backtick, Apostrophe, At, Comma, Semicolon, Newline, LeftParen, RightParen,
-  LeftBracket, RightBracket, LeftBrace, RightBrace, End, Invalid, OpenComment,
+  Name,
+  Keyword,
+  Operator,
+  Number,
+  Quote,
+  Backtick,
+  Apostrophe,
+  At,
+  Comma,
+  Semicolon,
+  Newline,
+  LeftParen,
+  RightParen,
+  LeftBracket,
+  RightBracket,
+  LeftBrace,
+  RightBrace,
+  End,
+  Invalid,
+  OpenComment,
 };
 
 struct Token {
@@ -34,8 +71,5 @@ struct Token {
 
 /// The first token at or after byte `position` of valid UTF-8 text. Comments count as space.
 Token lex(std::string_view text, uint32_t position);
-
-/// Whether `name` is spelt like an operator.
-bool isOperatorName(std::string_view name);
 
 } // namespace krn

@@ -116,6 +116,7 @@ static void print(const Node &node, llvm::raw_ostream &out) {
   case Head::Bool: out << (node.bits ? "true" : "false"); return;
   case Head::Nothing: out << "nothing"; return;
   case Head::Constant: out << "<value>"; return;
+  case Head::Unparsed:
   case Head::Error: out << "<error>"; return;
   default: break;
   }

@@ -138,7 +138,9 @@ const Node *Parser::parseIf(const Token &opener, Head head, uint32_t begin) {
 const Node *Parser::parseIteration() {
   skipNewlines();
   uint32_t begin = start();
-  auto separates = [](const Token &token) { return token.isName("in") || token.isOperator("=") || token.isOperator("∈"); };
+  auto separates = [](const Token &token) {
+    return token.isName("in") || token.isOperator("=") || token.isOperator("∈");
+  };
   bool outer = peek().isName("outer") && !separates(peekAfter(peek())) && (take(), true);
   const Node *variable = parseBinary(Precedence::PipeLeft);
   if (outer)
@@ -224,6 +226,8 @@ const Node *Parser::parseFunction(const Token &opener) {
     signature = finish(Head::Decl, begin, {signature, result});
   }
   signature = parseWhere(signature, begin);
+  if (skipsBody && !signature->is(Head::Tuple))
+    return finish(head, opener.begin, {signature, skipBody(std::string_view("end").size())});
   const Node *body = parseBlock();
   expectEnd(opener);
   return finish(head, opener.begin, {signature, body});

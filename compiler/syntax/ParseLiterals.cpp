@@ -27,8 +27,9 @@ const Node *Parser::parseNumber(uint32_t begin, bool negative) {
   Token token = take();
   std::string digits(text.substr(token.begin, token.end - token.begin));
   std::erase(digits, '_');
-  if (digits.ends_with('.') && !peek().spaceBefore && peek().is(TokenKind::Operator) && peek().precedence >= Precedence::Comparison &&
-      peek().precedence != Precedence::Colon && peek().precedence <= Precedence::Power)
+  if (digits.ends_with('.') && !peek().spaceBefore && peek().is(TokenKind::Operator) &&
+      peek().precedence >= Precedence::Comparison && peek().precedence != Precedence::Colon &&
+      peek().precedence <= Precedence::Power)
     fail(spanFrom(begin), "a number that ends in `.` is ambiguous before an operator", "add a space or a `0`");
   unsigned radix = digits.starts_with("0x") ? 16 : digits.starts_with("0b") ? 2 : digits.starts_with("0o") ? 8 : 10;
   if (digits.find_first_of(radix == 10 ? ".eEf" : ".pP") != std::string::npos) {
@@ -82,7 +83,8 @@ void Parser::scanEscape(uint32_t &at, std::string &out) {
   if (count == 0 || value > (unicode ? 0x10FFFFU : 0xFFU))
     fail({file.base + begin, 2}, "invalid escape sequence", "write `\\\\` for a backslash");
   std::array<utf8proc_uint8_t, 4> bytes{static_cast<utf8proc_uint8_t>(value)};
-  out.append(bytes.begin(), bytes.begin() + (unicode ? utf8proc_encode_char(static_cast<int32_t>(value), bytes.data()) : 1));
+  out.append(bytes.begin(),
+             bytes.begin() + (unicode ? utf8proc_encode_char(static_cast<int32_t>(value), bytes.data()) : 1));
 }
 
 const Node *Parser::parseCharacter() {

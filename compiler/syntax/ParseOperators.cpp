@@ -25,6 +25,8 @@ const Node *Parser::parseAssignment(bool commas) {
   if (infixPrecedence() != Precedence::Assignment)
     return left;
   Token op = take();
+  if (skipsBody && !context.newlineIsSpace && signatureCall(*left))
+    return finish(Head::Assign, begin, {left, skipBody(0)});
   skipNewlines();
   const Node *right = parseAssignment(commas);
   if (op.unary)

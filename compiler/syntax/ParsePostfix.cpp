@@ -21,7 +21,8 @@ Nodes stack(std::span<const Nodes> rows, std::span<const int64_t> separators, in
       continue;
     std::span<const int64_t> inner = separators.subspan(first, last - first);
     if (!inner.empty())
-      items.push_back(makeNode(Head::Ncat, location, stack(rows.subspan(first, inner.size() + 1), inner, std::ranges::max(inner), location)));
+      items.push_back(makeNode(Head::Ncat, location,
+                               stack(rows.subspan(first, inner.size() + 1), inner, std::ranges::max(inner), location)));
     else if (!rows[first].empty())
       items.push_back(rows[first].size() == 1 ? rows[first][0] : makeNode(Head::Hcat, location, rows[first]));
     first = last + 1;
@@ -144,7 +145,8 @@ const Node *Parser::parseMacroCall(const Node *module, uint32_t begin) {
   while (!closesExpression(peek()) && !(context.forEndsExpression && peek().isKeyword("for") && args.size() > 2) &&
          !(!context.rangeColon && peek().isOperator(":") && peekAfter(peek()).spaceBefore))
     args.push_back(parseAssignment(!context.forEndsExpression));
-  if (name->isName("@doc") && args.size() == 3 && peek().is(TokenKind::Newline) && !closesExpression(peekAfter(peek()))) {
+  if (name->isName("@doc") && args.size() == 3 && peek().is(TokenKind::Newline) &&
+      !closesExpression(peekAfter(peek()))) {
     take();
     args.push_back(parseStatement());
   }
@@ -167,7 +169,8 @@ const Node *Parser::parseAtom() {
   case TokenKind::Backtick: return parseStringMacro(nullptr, token.begin);
   case TokenKind::Apostrophe: return parseCharacter();
   case TokenKind::LeftParen: return parseParenthesized();
-  case TokenKind::LeftBracket: case TokenKind::LeftBrace: return parseBrackets(nullptr, token.begin);
+  case TokenKind::LeftBracket:
+  case TokenKind::LeftBrace: return parseBrackets(nullptr, token.begin);
   case TokenKind::At: return parseMacroCall(nullptr, token.begin);
   case TokenKind::Keyword:
     if (token.isKeyword("true") || token.isKeyword("false"))
@@ -344,7 +347,8 @@ const Node *Parser::parseConcatenation(const Node *type, const Node *first, uint
   expectCloser(closer, opener);
   if (rows.back().empty())
     rows.pop_back();
-  if (int64_t rank = separators.empty() ? 1 : std::ranges::max(separators); rank > 1 && closer == TokenKind::RightBracket) {
+  if (int64_t rank = separators.empty() ? 1 : std::ranges::max(separators);
+      rank > 1 && closer == TokenKind::RightBracket) {
     Nodes items = stack(rows, separators, rank, spanFrom(begin));
     if (type)
       items.insert(items.begin(), type);

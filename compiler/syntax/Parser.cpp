@@ -8,7 +8,8 @@
 
 namespace krn {
 
-Parser::Parser(const SourceFile &file, uint32_t begin, uint32_t end) : file(file), text(file.text.substr(0, end)) {
+Parser::Parser(const SourceFile &file, uint32_t begin, uint32_t end, bool skipsBody)
+    : file(file), text(file.text.substr(0, end)), skipsBody(skipsBody) {
   seek(begin);
 }
 
@@ -72,8 +73,13 @@ void Parser::expectCloser(TokenKind kind, const Token &opener) {
 
 bool Parser::closesExpression(const Token &token) const {
   switch (token.kind) {
-  case TokenKind::Comma: case TokenKind::Semicolon: case TokenKind::Newline: case TokenKind::RightParen:
-  case TokenKind::RightBracket: case TokenKind::RightBrace: case TokenKind::End: return true;
+  case TokenKind::Comma:
+  case TokenKind::Semicolon:
+  case TokenKind::Newline:
+  case TokenKind::RightParen:
+  case TokenKind::RightBracket:
+  case TokenKind::RightBrace:
+  case TokenKind::End: return true;
   case TokenKind::Keyword:
     return token.isKeyword("else") || token.isKeyword("elseif") || token.isKeyword("catch") ||
            token.isKeyword("finally") || (token.isKeyword("end") && !context.endIsIndex);
@@ -106,6 +112,12 @@ void Parser::unexpected(std::string_view wanted) {
        spelling == "“" || spelling == "”" ? "write strings between plain `\"` marks" : "");
 }
 
+const Node *Parser::skipBody(uint32_t trailing) {
+  Location body{file.base + consumed, static_cast<uint32_t>(text.size()) - trailing - consumed};
+  seek(text.size());
+  return makeNode(Head::Unparsed, body);
+}
+
 void Parser::recover(uint32_t statementStart) {
   size_t at = std::max(current.begin, statementStart);
   while ((at = text.find('\n', at)) != std::string_view::npos) {
@@ -120,10 +132,11 @@ ParsedFile Parser::parseAll() {
   constexpr size_t kMaxErrors = 20;
   ParsedFile result;
   while (result.errors.size() < kMaxErrors) {
-    while (accept(TokenKind::Newline) || accept(TokenKind::Semicolon)) {
-    }
+    while (peek().is(TokenKind::Newline) || peek().is(TokenKind::Semicolon))
+      result.endsInSemicolon |= take().is(TokenKind::Semicolon);
     if (peek().is(TokenKind::End))
       break;
+    result.endsInSemicolon = false;
     uint32_t begin = start();
     suspect.reset();
     try {
@@ -144,7 +157,17 @@ ParsedFile Parser::parseAll() {
   return result;
 }
 
-ParsedFile parse(const SourceFile &file, uint32_t begin, uint32_t end) { return Parser(file, begin, end).parseAll(); }
+ParsedFile parse(const SourceFile &file, uint32_t begin, uint32_t end, bool skipBody) {
+  return Parser(file, begin, end, skipBody).parseAll();
+}
+
+const Node *parseSkipped(const Node &node) {
+  if (!node.is(Head::Unparsed))
+    return &node;
+  const SourceFile &file = *fileOf(node.location);
+  return makeNode(Head::Block, node.location,
+                  parse(file, node.location.offset - file.base, node.location.end() - file.base).statements);
+}
 
 const SourceFile *readSource(const std::string &path, Diagnostics &errors) {
   std::ifstream file(path == "-" ? "/dev/stdin" : path, std::ios::binary);
@@ -152,9 +175,11 @@ const SourceFile *readSource(const std::string &path, Diagnostics &errors) {
   for (std::array<char, 16384> chunk{}; text.size() <= kMaxFileBytes && file;)
     text.append(chunk.data(), file.read(chunk.data(), chunk.size()).gcount());
   if (text.size() > kMaxFileBytes)
-    errors.emplace_back(DiagnosticKind::LimitExceeded, Location(), ticked(path) + " is larger than " + std::to_string(kMaxFileBytes >> 20) + " MiB");
+    errors.emplace_back(DiagnosticKind::LimitExceeded, Location(),
+                        ticked(path) + " is larger than " + std::to_string(kMaxFileBytes >> 20) + " MiB");
   else if (!file.eof())
-    errors.emplace_back(DiagnosticKind::UnreadableFile, Location(), "cannot read " + ticked(path) + ": " + std::strerror(errno));
+    errors.emplace_back(DiagnosticKind::UnreadableFile, Location(),
+                        "cannot read " + ticked(path) + ": " + std::strerror(errno));
   return errors.empty() ? &addSource(path, std::move(text)) : nullptr;
 }
 

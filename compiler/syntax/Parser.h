@@ -10,7 +10,7 @@ namespace krn {
 
 class Parser {
 public:
-  Parser(const SourceFile &file, uint32_t begin, uint32_t end);
+  Parser(const SourceFile &file, uint32_t begin, uint32_t end, bool skipsBody);
   ParsedFile parseAll();
 
 private:
@@ -66,6 +66,8 @@ private:
   Node *nameOf(const Token &token) const { return makeName(token.symbol, locate(token)); }
   [[noreturn]] void fail(Location location, std::string message, std::string help = "");
   [[noreturn]] void unexpected(std::string_view wanted);
+  /// The rest of the text as a body, leaving out the last `trailing` bytes.
+  const Node *skipBody(uint32_t trailing);
   void recover(uint32_t statementStart);
 
   // ParseOperators.cpp
@@ -129,6 +131,7 @@ private:
 
   const SourceFile &file;
   std::string_view text;
+  bool skipsBody;
   Token current;
   uint32_t consumed = 0; ///< The end of the last token taken.
   Context context;

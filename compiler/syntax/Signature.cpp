@@ -24,7 +24,8 @@ void addParameter(FunctionSyntax &function, const Node &node, bool keyword) {
   std::vector<Parameter> &list = keyword ? function.keywords : function.positional;
   bool named = parameter.target && parameter.target->is(Head::Name);
   bool valid = named || (!keyword && (!parameter.target || parameter.target->is(Head::Tuple)));
-  if (!list.empty() && (list.back().splat || (!keyword && list.back().initial && !parameter.initial && !parameter.splat)))
+  if (!list.empty() &&
+      (list.back().splat || (!keyword && list.back().initial && !parameter.initial && !parameter.splat)))
     valid = false;
   if (!valid && !function.malformed)
     function.malformed = &node;

@@ -28,7 +28,7 @@ struct FunctionSyntax {
   std::vector<Parameter> keywords;
   Nodes typeVariables; ///< Outermost first.
   const Node *result = nullptr;
-  const Node *body = nullptr; ///< Null for `function f end`.
+  const Node *body = nullptr;      ///< Null for `function f end`.
   const Node *malformed = nullptr; ///< The first part that is not valid.
 
   bool isVariadic() const;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/Site.h"
-#include "runtime/Device.h"
+#include "target/Facts.h"
 
 namespace krn {
 
@@ -18,6 +18,7 @@ struct KernelOptions {
 struct KernelRequest {
   const Specialization *root; ///< It must have passed `checkKernel`.
   KernelOptions options;
+  const LaunchFacts *facts = nullptr; ///< For PTX only, and not for a kernel that launches kernels.
 };
 
 struct CompiledKernels {
@@ -25,6 +26,7 @@ struct CompiledKernels {
   std::vector<std::string> names;
   SiteTable sites;
   uint64_t staticSharedBytes = 0; ///< The most that any one needs.
+  bool mergeable = false;         ///< The first is short, and its threads have no way to notice one another.
   std::string error;              ///< If set, the rest is not.
 };
 

@@ -26,7 +26,8 @@ void optimize(llvm::Module &module, llvm::TargetMachine &machine, bool isKernel)
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, components, modules);
-  builder.buildPerModuleDefaultPipeline(isKernel ? llvm::OptimizationLevel::O3 : llvm::OptimizationLevel::O2).run(module, modules);
+  builder.buildPerModuleDefaultPipeline(isKernel ? llvm::OptimizationLevel::O3 : llvm::OptimizationLevel::O2)
+      .run(module, modules);
 }
 
 std::string emitCode(llvm::Module &module, llvm::TargetMachine &machine, bool asText) {
@@ -35,7 +36,8 @@ std::string emitCode(llvm::Module &module, llvm::TargetMachine &machine, bool as
   llvm::raw_svector_ostream out(bytes);
   {
     llvm::legacy::PassManager passes;
-    machine.addPassesToEmitFile(passes, out, nullptr, asText ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile);
+    machine.addPassesToEmitFile(passes, out, nullptr,
+                                asText ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile);
     passes.run(module);
   }
   return std::string(bytes);

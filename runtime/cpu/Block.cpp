@@ -28,7 +28,8 @@ bool isForBlock(Meeting meeting) { return meeting <= Meeting::BarrierOr; }
 
 /// The lane that `shfl.sync` reads.
 uint32_t sourceLane(Meeting meeting, uint32_t lane, uint32_t operand, uint32_t bounds) {
-  int self = static_cast<int>(lane), step = static_cast<int>(operand & 31), segment = static_cast<int>(bounds >> 8 & 31);
+  int self = static_cast<int>(lane), step = static_cast<int>(operand & 31),
+      segment = static_cast<int>(bounds >> 8 & 31);
   int first = self & segment, limit = first | (static_cast<int>(bounds & 31) & ~segment);
   int source = meeting == Meeting::ShuffleUp     ? self - step
                : meeting == Meeting::ShuffleDown ? self + step
@@ -39,13 +40,16 @@ uint32_t sourceLane(Meeting meeting, uint32_t lane, uint32_t operand, uint32_t b
 
 /// `mma.sync.m16n8k16`, with PTX's assignment of elements to lanes.
 void multiply(const std::array<uint32_t *, kWarpSize> &lanes) {
-  auto half = [](uint32_t word, unsigned high) { return static_cast<double>(std::bit_cast<_Float16>(static_cast<uint16_t>(word >> 16 * high))); };
+  auto half = [](uint32_t word, unsigned high) {
+    return static_cast<double>(std::bit_cast<_Float16>(static_cast<uint16_t>(word >> 16 * high)));
+  };
   for (unsigned row = 0; row < 16; ++row)
     for (unsigned column = 0; column < 8; ++column) {
       uint32_t &result = lanes[row % 8 * 4 + column / 2][6 + row / 8 * 2 + column % 2];
       double sum = std::bit_cast<float>(result);
       for (unsigned k = 0; k < 16; ++k)
-        sum += half(lanes[row % 8 * 4 + k % 8 / 2][row / 8 + k / 8 * 2], k % 2) * half(lanes[column * 4 + k % 8 / 2][4 + k / 8], k % 2);
+        sum += half(lanes[row % 8 * 4 + k % 8 / 2][row / 8 + k / 8 * 2], k % 2) *
+               half(lanes[column * 4 + k % 8 / 2][4 + k / 8], k % 2);
       result = std::bit_cast<uint32_t>(static_cast<float>(sum));
     }
 }
@@ -56,8 +60,8 @@ bool isPossibleShape(const LaunchShape &shape, uint32_t staticSharedBytes) {
   auto within = [](const std::array<int64_t, 3> &extent, std::array<int64_t, 3> limit) {
     return std::ranges::equal(extent, limit, [](int64_t size, int64_t most) { return size >= 1 && size <= most; });
   };
-  return within(shape.grid, {INT32_MAX, 65535, 65535}) && within(shape.block, {1024, 1024, 64}) && shape.threads() <= 1024 &&
-         shape.sharedBytes >= 0 && shape.sharedBytes + staticSharedBytes <= kMaxSharedBytes;
+  return within(shape.grid, {INT32_MAX, 65535, 65535}) && within(shape.block, {1024, 1024, 64}) &&
+         shape.threads() <= 1024 && shape.sharedBytes >= 0 && shape.sharedBytes + staticSharedBytes <= kMaxSharedBytes;
 }
 
 BlockRunner &BlockRunner::current() {
@@ -72,8 +76,11 @@ void BlockRunner::run(const CpuLaunch &newLaunch, CpuRun &newShared, uint64_t bl
     sharedMemory = reserve(kMaxSharedBytes + kMaxStaticShared);
   const LaunchShape &shape = launch->shape;
   size_t dynamicStart = (launch->code->staticSharedBytes + 127) / 128 * 128;
-  context = {.block = coordinates(blockIndex, shape.grid), .dynamicSharedBytes = static_cast<int32_t>(shape.sharedBytes),
-             .staticShared = sharedMemory, .dynamicShared = sharedMemory + dynamicStart, .randomKey = launch->state.randomKey};
+  context = {.block = coordinates(blockIndex, shape.grid),
+             .dynamicSharedBytes = static_cast<int32_t>(shape.sharedBytes),
+             .staticShared = sharedMemory,
+             .dynamicShared = sharedMemory + dynamicStart,
+             .randomKey = launch->state.randomKey};
   std::ranges::copy(shape.block, context.blockSize.begin());
   std::ranges::copy(shape.grid, context.gridSize.begin());
   if (shared->sanitizer)
@@ -96,7 +103,8 @@ void BlockRunner::start(fibers::transfer_t from) {
 
 void BlockRunner::suspend() { scheduler = fibers::jump_fcontext(scheduler, nullptr).fctx; }
 
-uint32_t BlockRunner::meet(Meeting meeting, uint32_t site, uint32_t mask, uint32_t value, uint32_t lane, uint32_t bounds) {
+uint32_t BlockRunner::meet(Meeting meeting, uint32_t site, uint32_t mask, uint32_t value, uint32_t lane,
+                           uint32_t bounds) {
   Thread &self = threads[running];
   self = {nullptr, State::Waiting, meeting, site, mask, value, lane, bounds, 0, self.fragments};
   suspend();
@@ -172,9 +180,12 @@ bool BlockRunner::settleWarp(std::span<Thread> warp, uint32_t first) {
     }
     // Lanes that are still to come to `activemask` would be there on a GPU, where a warp reconverges.
     bool behind = meeting == Meeting::ActiveMask && std::ranges::any_of(warp, [&](const Thread &each) {
-                    return each.state == State::Ready || (each.state == State::Waiting && !isForBlock(each.meeting) && each.site < leader.site);
+                    return each.state == State::Ready ||
+                           (each.state == State::Waiting && !isForBlock(each.meeting) && each.site < leader.site);
                   });
-    if (meeting == Meeting::ActiveMask ? behind : present != (awaited & leader.mask) || (meeting == Meeting::Mma && present != UINT32_MAX))
+    if (meeting == Meeting::ActiveMask
+            ? behind
+            : present != (awaited & leader.mask) || (meeting == Meeting::Mma && present != UINT32_MAX))
       continue;
     std::array<uint32_t *, kWarpSize> fragments{};
     for (uint32_t lane = 0; lane < warp.size(); ++lane) {
@@ -182,7 +193,10 @@ bool BlockRunner::settleWarp(std::span<Thread> warp, uint32_t first) {
         continue;
       Thread &each = warp[lane];
       uint32_t source = sourceLane(meeting, lane, each.lane, each.bounds);
-      each.result = meeting == Meeting::Ballot ? ballot : meeting == Meeting::ActiveMask ? present : present >> source & 1 ? warp[source].value : each.value;
+      each.result = meeting == Meeting::Ballot       ? ballot
+                    : meeting == Meeting::ActiveMask ? present
+                    : present >> source & 1          ? warp[source].value
+                                                     : each.value;
       each.state = State::Ready;
       fragments[lane] = each.fragments;
     }
@@ -211,7 +225,9 @@ bool BlockRunner::settleBarrier() {
     shared->sanitizer->barrier(leader->site, [&](uint32_t thread) { return threads[thread].state != State::Done; });
   for (Thread &thread : threads)
     if (thread.state != State::Done) {
-      thread.result = thread.meeting == Meeting::BarrierAnd ? votes == live : thread.meeting == Meeting::BarrierOr ? votes > 0 : votes;
+      thread.result = thread.meeting == Meeting::BarrierAnd  ? votes == live
+                      : thread.meeting == Meeting::BarrierOr ? votes > 0
+                                                             : votes;
       thread.state = State::Ready;
     }
   return true;
@@ -219,12 +235,16 @@ bool BlockRunner::settleBarrier() {
 
 void BlockRunner::reportDeadlock() {
   auto waiting = [](const Thread &thread) { return thread.state == State::Waiting; };
-  auto stuck = std::ranges::find_if(threads, [&](const Thread &thread) { return waiting(thread) && !isForBlock(thread.meeting); });
+  auto stuck = std::ranges::find_if(
+      threads, [&](const Thread &thread) { return waiting(thread) && !isForBlock(thread.meeting); });
   bool inWarp = stuck != threads.end();
   stuck = inWarp ? stuck : std::ranges::find_if(threads, waiting);
   auto from = inWarp ? threads.begin() + (stuck - threads.begin()) / kWarpSize * kWarpSize : threads.begin();
-  auto other = std::find_if(from, threads.end(), [&](const Thread &thread) { return waiting(thread) && thread.site != stuck->site; });
-  auto party = [&](auto thread) { return Finding::Party{thread->site, context.block, coordinates(thread - threads.begin(), context.blockSize)}; };
+  auto other = std::find_if(from, threads.end(),
+                            [&](const Thread &thread) { return waiting(thread) && thread.site != stuck->site; });
+  auto party = [&](auto thread) {
+    return Finding::Party{thread->site, context.block, coordinates(thread - threads.begin(), context.blockSize)};
+  };
   Finding finding{inWarp ? Finding::Kind::DivergentWarp : Finding::Kind::DivergentBarrier, party(stuck)};
   if (other != threads.end())
     finding.second = party(other);

@@ -24,7 +24,6 @@ struct CpuLaunch {
 /// What the blocks of a launch, and of its children, share.
 struct CpuRun {
   std::atomic<bool> failed = false;
-  std::atomic<bool> interrupted = false;
   FaultRecord fault{};
   std::mutex lock;
   std::vector<CpuLaunch> children; ///< They start once their parent has finished.
@@ -82,7 +81,8 @@ private:
 };
 
 /// The coordinates, from 0, of a position in a box.
-template <typename Extent> std::array<int32_t, 3> coordinates(uint64_t position, const Extent &extent) {
+template <typename Extent>
+std::array<int32_t, 3> coordinates(uint64_t position, const Extent &extent) {
   return {static_cast<int32_t>(position % extent[0]), static_cast<int32_t>(position / extent[0] % extent[1]),
           static_cast<int32_t>(position / extent[0] / extent[1])};
 }

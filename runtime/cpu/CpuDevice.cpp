@@ -11,8 +11,8 @@ namespace krn {
 namespace {
 
 CpuRun &currentRun() {
-  static auto *run = new CpuRun;
-  return *run;
+  static CpuRun run;
+  return run;
 }
 
 using Clock = std::chrono::steady_clock;
@@ -31,11 +31,32 @@ public:
   int count() override { return 1; }
 
   int attribute(int code) override {
-    static const std::map<int, int> kValues{
-        {1, 1024}, {2, 1024}, {3, 1024}, {4, 64}, {5, INT32_MAX}, {6, 65535}, {7, 65535}, {8, kMaxStaticShared}, {9, 65536},
-        {10, kWarpSize}, {12, 65536}, {13, 1000000}, {16, static_cast<int>(std::max(1U, std::thread::hardware_concurrency()))},
-        {31, 1}, {36, 1000000}, {37, 64}, {38, 1 << 20}, {39, kThreadsPerMultiprocessor}, {41, 1}, {75, kDefaultCapability / 10},
-        {76, kDefaultCapability % 10}, {81, kMaxSharedBytes + 1024}, {82, 65536}, {95, 0}, {97, kMaxSharedBytes}, {106, 32}};
+    static const std::map<int, int> kValues{{1, 1024},
+                                            {2, 1024},
+                                            {3, 1024},
+                                            {4, 64},
+                                            {5, INT32_MAX},
+                                            {6, 65535},
+                                            {7, 65535},
+                                            {8, kMaxStaticShared},
+                                            {9, 65536},
+                                            {10, kWarpSize},
+                                            {12, 65536},
+                                            {13, 1000000},
+                                            {16, static_cast<int>(std::max(1U, std::thread::hardware_concurrency()))},
+                                            {31, 1},
+                                            {36, 1000000},
+                                            {37, 64},
+                                            {38, 1 << 20},
+                                            {39, kThreadsPerMultiprocessor},
+                                            {41, 1},
+                                            {75, kDefaultCapability / 10},
+                                            {76, kDefaultCapability % 10},
+                                            {81, kMaxSharedBytes + 1024},
+                                            {82, 65536},
+                                            {95, 0},
+                                            {97, kMaxSharedBytes},
+                                            {106, 32}};
     auto found = kValues.find(code);
     if (found == kValues.end())
       throw DeviceError("the CPU device has no attribute " + std::to_string(code));
@@ -43,7 +64,7 @@ public:
   }
 
   std::pair<uint64_t, uint64_t> memory() override {
-    struct sysinfo system {};
+    struct sysinfo system{};
     sysinfo(&system);
     uint64_t total = uint64_t{system.totalram} * system.mem_unit;
     return {total - std::min(total, used), total};
@@ -103,27 +124,42 @@ public:
   Event createEvent() override { return reinterpret_cast<Event>(new Clock::time_point); }
   void destroyEvent(Event event) override { delete &timeOf(event); }
   void record(Event event, Stream) override { timeOf(event) = Clock::now(); }
-  double secondsBetween(Event start, Event end) override { return std::chrono::duration<double>(timeOf(end) - timeOf(start)).count(); }
+  double secondsBetween(Event start, Event end) override {
+    return std::chrono::duration<double>(timeOf(end) - timeOf(start)).count();
+  }
 
-  KernelHandle load(const KernelImage &image) override { return reinterpret_cast<KernelHandle>(new KernelImage(image)); }
+  KernelHandle load(const KernelImage &image) override {
+    return reinterpret_cast<KernelHandle>(new KernelImage(image));
+  }
   void unload(KernelHandle kernel) override { delete &imageOf(kernel); }
   int kernelAttribute(KernelHandle kernel, int code) override {
     const KernelImage &image = imageOf(kernel);
     if (code == attribute::kKernelMaxThreads)
       return static_cast<int>(image.maxThreads ? image.maxThreads : 1024);
-    return code == attribute::kKernelShared ? static_cast<int>(image.code->staticSharedBytes) : 0;
+    // As many registers as still let a multiprocessor fill up, which is what `activeBlocks` assumes.
+    return code == attribute::kKernelShared      ? static_cast<int>(image.code->staticSharedBytes)
+           : code == attribute::kKernelRegisters ? 32
+                                                 : 0;
   }
   std::pair<int, int> bestShape(KernelHandle kernel, int64_t sharedBytes, int64_t maxThreads) override {
-    int threads = std::min(kernelAttribute(kernel, attribute::kKernelMaxThreads), maxThreads > 0 ? static_cast<int>(maxThreads) : INT32_MAX);
+    int threads = std::min(kernelAttribute(kernel, attribute::kKernelMaxThreads),
+                           maxThreads > 0 ? static_cast<int>(maxThreads) : INT32_MAX);
     return {activeBlocks(kernel, threads, sharedBytes) * attribute(attribute::kMultiprocessors), threads};
   }
   int activeBlocks(KernelHandle kernel, int64_t threads, int64_t sharedBytes) override {
     int64_t shared = std::max<int64_t>(1, sharedBytes + imageOf(kernel).code->staticSharedBytes);
-    return static_cast<int>(std::min<int64_t>({kThreadsPerMultiprocessor / std::max<int64_t>(1, threads), kMaxSharedBytes / shared, 32}));
+    return static_cast<int>(
+        std::min<int64_t>({kThreadsPerMultiprocessor / std::max<int64_t>(1, threads), kMaxSharedBytes / shared, 32}));
   }
 
   void launch(KernelHandle kernel, const LaunchShape &shape, std::span<void *> parameters, Stream) override {
-    runGrid({imageOf(kernel).code, shape, {parameters.begin(), parameters.end() - 1}, {}, *static_cast<KernelState *>(parameters.back())});
+    // An interrupt that came while no kernel ran must not swallow this one.
+    run.failed = run.fault.isSet;
+    runGrid({imageOf(kernel).code,
+             shape,
+             {parameters.begin(), parameters.end() - 1},
+             {},
+             *static_cast<KernelState *>(parameters.back())});
     while (!run.children.empty())
       for (const CpuLaunch &child : std::exchange(run.children, {}))
         runGrid(child);
@@ -154,7 +190,8 @@ private:
   void runGrid(const CpuLaunch &grid) {
     constexpr uint64_t kThreadsPerClaim = 8192;
     uint64_t blocks = grid.shape.grid[0] * grid.shape.grid[1] * grid.shape.grid[2];
-    uint64_t claim = grid.code->isCooperative ? 1 : std::clamp<uint64_t>(blocks / 256, 1, kThreadsPerClaim / grid.shape.threads());
+    uint64_t claim =
+        grid.code->isCooperative ? 1 : std::clamp<uint64_t>(blocks / 256, 1, kThreadsPerClaim / grid.shape.threads());
     std::atomic<uint64_t> next = 0;
     if (sanitizer)
       sanitizer->startLaunch(grid.shape);
@@ -190,7 +227,8 @@ void recordFault(const FaultRecord *record) {
 }
 
 /// Gives the address to use: a harmless one if the memory is not there.
-const char *noteAccess(uint32_t thread, uint32_t site, uint32_t kind, const char *address, uint64_t bytes, const char *data) {
+const char *noteAccess(uint32_t thread, uint32_t site, uint32_t kind, const char *address, uint64_t bytes,
+                       const char *data) {
   static std::vector<char> nowhere;
   if (currentRun().sanitizer->access(thread, site, static_cast<AccessKind>(kind), address, bytes, data))
     return address;
@@ -200,9 +238,10 @@ const char *noteAccess(uint32_t thread, uint32_t site, uint32_t kind, const char
 
 void noteFence(uint32_t thread, uint32_t beyondBlock) { currentRun().sanitizer->fence(thread, beyondBlock); }
 
-uint32_t launchChild(const CpuKernelCode *code, const LaunchShape *shape, const char *const *arguments, const uint64_t *sizes, uint64_t count,
- uint64_t key) {
-  if (!isPossibleShape(*shape, code->staticSharedBytes) || shape->sharedBytes + code->staticSharedBytes > kMaxStaticShared)
+uint32_t launchChild(const CpuKernelCode *code, const LaunchShape *shape, const char *const *arguments,
+                     const uint64_t *sizes, uint64_t count, uint64_t key) {
+  if (!isPossibleShape(*shape, code->staticSharedBytes) ||
+      shape->sharedBytes + code->staticSharedBytes > kMaxStaticShared)
     return 1;
   BlockRunner &runner = BlockRunner::current();
   CpuLaunch child{code, *shape, {}, {}, runner.launch->state};
@@ -218,17 +257,19 @@ uint32_t launchChild(const CpuKernelCode *code, const LaunchShape *shape, const 
 
 std::unique_ptr<Device> openCpuDevice(bool sanitize) { return std::make_unique<CpuDevice>(sanitize); }
 
-void interruptCpuDevice(bool interrupted) {
-  currentRun().interrupted = interrupted;
-  if (interrupted)
-    currentRun().failed = true;
-}
+void interruptCpuDevice() { currentRun().failed = true; }
 
 std::vector<std::pair<const char *, void *>> cpuDeviceFunctions() {
   auto entry = [](const char *name, auto *function) { return std::pair(name, reinterpret_cast<void *>(function)); };
-  return {entry("krn_cpu_meet", meet), entry("krn_cpu_mma", multiplyMatrices), entry("krn_cpu_poll", poll),
-          entry("krn_cpu_clock", readClock), entry("krn_cpu_fault", recordFault), entry("krn_cpu_access", noteAccess),
-          entry("krn_cpu_fence", noteFence), entry("krn_cpu_launch", launchChild), entry("krn_cpu_failed", &currentRun().failed)};
+  return {entry("krn_cpu_meet", meet),
+          entry("krn_cpu_mma", multiplyMatrices),
+          entry("krn_cpu_poll", poll),
+          entry("krn_cpu_clock", readClock),
+          entry("krn_cpu_fault", recordFault),
+          entry("krn_cpu_access", noteAccess),
+          entry("krn_cpu_fence", noteFence),
+          entry("krn_cpu_launch", launchChild),
+          entry("krn_cpu_failed", &currentRun().failed)};
 }
 
 } // namespace krn

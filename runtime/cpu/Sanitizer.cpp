@@ -18,7 +18,9 @@ bool reads(AccessKind kind) { return kind != AccessKind::Write && kind != Access
 void Sanitizer::allocated(Address start, uint64_t bytes) { buffers[start] = {start, std::vector<bool>(bytes)}; }
 
 Sanitizer::Buffer *Sanitizer::bufferAt(Address address, uint64_t bytes) {
-  auto holds = [&](const Buffer *buffer) { return buffer && address >= buffer->start && address + bytes <= buffer->start + buffer->initialized.size(); };
+  auto holds = [&](const Buffer *buffer) {
+    return buffer && address >= buffer->start && address + bytes <= buffer->start + buffer->initialized.size();
+  };
   if (holds(&shared))
     return &shared;
   if (!holds(lastBuffer)) {
@@ -67,15 +69,18 @@ Sanitizer::Knowledge Sanitizer::combine(const Knowledge &left, const Knowledge &
   // Of two times for one key the later comes second, and is the one to keep.
   auto kept = std::unique(merged.rbegin(), merged.rend(), [](auto a, auto b) { return a.first == b.first; });
   merged.erase(merged.begin(), kept.base());
-  return merged == *left ? left : merged == *right ? right : std::make_shared<const decltype(merged)>(std::move(merged));
+  return merged == *left    ? left
+         : merged == *right ? right
+                            : std::make_shared<const decltype(merged)>(std::move(merged));
 }
 
 bool Sanitizer::happensBefore(const Access &earlier, uint32_t thread) const {
   if (earlier.launch != launch)
     return true;
   const Thread &self = threads[thread];
-  if (earlier.block == block && (earlier.thread == thread || earlier.time < lastBarrier ||
-                                 (earlier.thread / kWarpSize == thread / kWarpSize && earlier.time < self.lanes[earlier.thread % kWarpSize])))
+  if (earlier.block == block &&
+      (earlier.thread == thread || earlier.time < lastBarrier ||
+       (earlier.thread / kWarpSize == thread / kWarpSize && earlier.time < self.lanes[earlier.thread % kWarpSize])))
     return true;
   auto knows = [&](uint64_t key) {
     auto found = std::ranges::lower_bound(*self.known, std::pair{key, 0U});
@@ -98,9 +103,12 @@ std::span<Sanitizer::Cell> Sanitizer::cellsOf(Buffer &buffer, uint64_t offset, u
 
 void Sanitizer::rememberRead(Cell &cell, const Access &now) const {
   auto superseded = [&](const Access &old) {
-    return happensBefore(old, now.thread) && (old.launch != launch || old.kind == now.kind || !isAtomic(static_cast<AccessKind>(now.kind)));
+    return happensBefore(old, now.thread) &&
+           (old.launch != launch || old.kind == now.kind || !isAtomic(static_cast<AccessKind>(now.kind)));
   };
-  auto distance = [&](const Access &a, const Access &b) { return a.block != b.block ? 2 : a.thread / kWarpSize != b.thread / kWarpSize ? 1 : 0; };
+  auto distance = [&](const Access &a, const Access &b) {
+    return a.block != b.block ? 2 : a.thread / kWarpSize != b.thread / kWarpSize ? 1 : 0;
+  };
   if (superseded(cell.reads[0]))
     cell.reads[0] = now;
   else if (superseded(cell.reads[1]) || distance(cell.reads[0], now) >= distance(cell.reads[0], cell.reads[1]))
@@ -110,14 +118,17 @@ void Sanitizer::rememberRead(Cell &cell, const Access &now) const {
 void Sanitizer::synchronizeThrough(uint32_t thread, AccessKind kind, Address address) {
   Thread &self = threads[thread];
   if (auto found = published.find(address); found != published.end() && reads(kind))
-    self.known = combine(self.known, found->second.block == block ? combine(found->second.toAll, found->second.toBlock) : found->second.toAll);
+    self.known = combine(self.known, found->second.block == block ? combine(found->second.toAll, found->second.toBlock)
+                                                                  : found->second.toAll);
   if (!writes(kind) || !self.releasedToBlock)
     return;
   Published &place = published[address];
-  place = {combine(place.toAll, self.releasedToAll), combine(place.block == block ? place.toBlock : nullptr, self.releasedToBlock), block};
+  place = {combine(place.toAll, self.releasedToAll),
+           combine(place.block == block ? place.toBlock : nullptr, self.releasedToBlock), block};
 }
 
-bool Sanitizer::access(uint32_t thread, uint32_t site, AccessKind kind, const char *pointer, uint64_t bytes, const char *data) {
+bool Sanitizer::access(uint32_t thread, uint32_t site, AccessKind kind, const char *pointer, uint64_t bytes,
+                       const char *data) {
   auto address = reinterpret_cast<Address>(pointer);
   Access now{launch, block, clock, site, thread, static_cast<uint32_t>(kind)};
   Buffer *buffer = bufferAt(address, bytes);
@@ -127,12 +138,16 @@ bool Sanitizer::access(uint32_t thread, uint32_t site, AccessKind kind, const ch
     return false;
   }
   uint64_t offset = address - buffer->start;
-  auto found = [&](Finding::Kind what, std::optional<Finding::Party> other) { report({what, partyOf(now), other, buffer == &shared, offset, bytes}); };
+  auto found = [&](Finding::Kind what, std::optional<Finding::Party> other) {
+    report({what, partyOf(now), other, buffer == &shared, offset, bytes});
+  };
   if (std::vector<uint32_t> &sites = threads[thread].sites; std::ranges::find(sites, site) == sites.end())
     sites.push_back(site);
   if (auto skipped = beyondBarrier.find(site); skipped != beyondBarrier.end())
-    report({Finding::Kind::SkippedBarrier, partyOf({launch, block, 0, skipped->second.first, thread}), partyOf({launch, block, 0, site, skipped->second.second})});
-  auto first = buffer->initialized.begin() + static_cast<ptrdiff_t>(offset), last = first + static_cast<ptrdiff_t>(bytes);
+    report({Finding::Kind::SkippedBarrier, partyOf({launch, block, 0, skipped->second.first, thread}),
+            partyOf({launch, block, 0, site, skipped->second.second})});
+  auto first = buffer->initialized.begin() + static_cast<ptrdiff_t>(offset),
+       last = first + static_cast<ptrdiff_t>(bytes);
   bool isSet = std::find(first, last, false) == last;
   // Many threads may store one value, as in raising a flag: every order gives the same result.
   bool changesNothing = data && isSet && std::memcmp(pointer, data, bytes) == 0;
@@ -150,8 +165,9 @@ bool Sanitizer::access(uint32_t thread, uint32_t site, AccessKind kind, const ch
       continue;
     }
     std::ranges::for_each(cell.reads, check);
-    // An atomic write that this one does not follow can still race with a later plain access.
-    if (isAtomic(kind) && !happensBefore(cell.write, thread))
+    // Later accesses need not be ordered after an atomic, so what it replaces can still race with them.
+    if (isAtomic(kind) && cell.write.launch == launch &&
+        (!isAtomic(static_cast<AccessKind>(cell.write.kind)) || !happensBefore(cell.write, thread)))
       rememberRead(cell, cell.write);
     cell.write = now;
   }
@@ -181,7 +197,8 @@ void Sanitizer::warpBarrier(uint32_t firstThread, uint32_t lanes) {
     if (lanes >> lane & 1) {
       Thread &each = threads[firstThread + lane];
       each.lanes[lane] = clock;
-      std::ranges::transform(pooled.lanes, each.lanes, pooled.lanes.begin(), [](uint32_t a, uint32_t b) { return std::max(a, b); });
+      std::ranges::transform(pooled.lanes, each.lanes, pooled.lanes.begin(),
+                             [](uint32_t a, uint32_t b) { return std::max(a, b); });
       pooled.known = combine(pooled.known, each.known);
     }
   for (uint32_t lane = 0; lane < kWarpSize; ++lane)
@@ -216,14 +233,18 @@ void Sanitizer::barrier(uint32_t site, const std::function<bool(uint32_t)> &arri
 }
 
 Finding::Party Sanitizer::partyOf(const Access &access) const {
-  return {access.site, coordinates(access.block, shape.grid), coordinates(access.thread, shape.block), static_cast<AccessKind>(access.kind)};
+  return {access.site, coordinates(access.block, shape.grid), coordinates(access.thread, shape.block),
+          static_cast<AccessKind>(access.kind)};
 }
 
 void Sanitizer::report(const Finding &finding) {
   constexpr size_t kMaxFindings = 16;
-  auto sitesOf = [](const Finding &each) { return std::minmax({each.first.site, each.second.value_or(each.first).site}); };
-  if (run.findings.size() < kMaxFindings &&
-      std::ranges::none_of(run.findings, [&](const Finding &old) { return old.kind == finding.kind && sitesOf(old) == sitesOf(finding); }))
+  auto sitesOf = [](const Finding &each) {
+    return std::minmax({each.first.site, each.second.value_or(each.first).site});
+  };
+  if (run.findings.size() < kMaxFindings && std::ranges::none_of(run.findings, [&](const Finding &old) {
+        return old.kind == finding.kind && sitesOf(old) == sitesOf(finding);
+      }))
     run.findings.push_back(finding);
 }
 

@@ -1,8 +1,8 @@
 // `--sanitize`: watches every access of a kernel on the CPU device.
 //
 // Two accesses race if they conflict and neither happens before the other. Order comes from the program of one thread,
-// from barriers, from `sync_warp`, from a fence followed by an atomic that another thread then reads, and from the end of
-// a launch. The order in which the threads really ran plays no part.
+// from barriers, from `sync_warp`, from a fence followed by an atomic that another thread then reads, and from the end
+// of a launch. The order in which the threads really ran plays no part.
 #pragma once
 
 #include "runtime/cpu/Block.h"
@@ -19,7 +19,10 @@ public:
   explicit Sanitizer(CpuRun &run) : run(run) {}
 
   void allocated(Address start, uint64_t bytes);
-  void freed(Address start) { buffers.erase(start); lastBuffer = nullptr; }
+  void freed(Address start) {
+    buffers.erase(start);
+    lastBuffer = nullptr;
+  }
   void written(Address start, uint64_t bytes);
   void copied(Address to, Address from, uint64_t bytes);
 

@@ -1,4 +1,5 @@
-// An NVIDIA GPU, through the driver API. The driver is opened at run time, so one binary serves machines with and without.
+// An NVIDIA GPU, through the driver API. The driver is opened at run time, so one binary serves machines with and
+// without.
 #include "runtime/Device.h"
 
 #ifdef KRN_HAVE_CUDA
@@ -13,16 +14,20 @@
 namespace krn {
 namespace {
 
-#define KRN_DRIVER_FUNCTIONS(X) \
-  X(cuInit) X(cuDriverGetVersion) X(cuGetErrorName) X(cuGetErrorString) X(cuDeviceGet) X(cuDeviceGetCount) X(cuDeviceGetName) \
-  X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) X(cuCtxSynchronize) X(cuCtxSetLimit) X(cuCtxGetLimit) \
-  X(cuDeviceGetDefaultMemPool) X(cuMemPoolSetAttribute) X(cuMemPoolGetAttribute) X(cuMemPoolTrimTo) X(cuMemGetInfo) X(cuMemAlloc) \
-  X(cuMemHostAlloc) X(cuMemAllocAsync) X(cuMemFreeAsync) X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync) \
-  X(cuMemsetD8Async) X(cuMemsetD16Async) X(cuMemsetD32Async) X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) \
-  X(cuStreamWaitEvent) X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventSynchronize) X(cuEventQuery) \
-  X(cuModuleLoadDataEx) X(cuModuleUnload) X(cuModuleGetFunction) X(cuLinkCreate) X(cuLinkAddData) X(cuLinkAddFile) \
-  X(cuLinkComplete) X(cuLinkDestroy) X(cuFuncGetAttribute) X(cuFuncSetAttribute) X(cuLaunchKernel) \
-  X(cuOccupancyMaxPotentialBlockSize) X(cuOccupancyMaxActiveBlocksPerMultiprocessor)
+#define KRN_DRIVER_FUNCTIONS(X)                                                                                        \
+  X(cuInit)                                                                                                            \
+  X(cuDriverGetVersion) X(cuGetErrorName) X(cuGetErrorString) X(cuDeviceGet) X(cuDeviceGetCount) X(cuDeviceGetName)    \
+      X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) X(cuCtxSynchronize) X(cuCtxSetLimit)      \
+          X(cuCtxGetLimit) X(cuDeviceGetDefaultMemPool) X(cuMemPoolSetAttribute) X(cuMemPoolGetAttribute)              \
+              X(cuMemPoolTrimTo) X(cuMemGetInfo) X(cuMemAlloc) X(cuMemHostAlloc) X(cuMemAllocAsync) X(cuMemFreeAsync)  \
+                  X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync) X(cuMemsetD8Async)                    \
+                      X(cuMemsetD16Async) X(cuMemsetD32Async) X(cuStreamCreate) X(cuStreamDestroy)                     \
+                          X(cuStreamSynchronize) X(cuStreamWaitEvent) X(cuEventCreate) X(cuEventDestroy)               \
+                              X(cuEventRecord) X(cuEventSynchronize) X(cuEventQuery) X(cuModuleLoadDataEx)             \
+                                  X(cuModuleUnload) X(cuModuleGetFunction) X(cuLinkCreate) X(cuLinkAddData)            \
+                                      X(cuLinkAddFile) X(cuLinkComplete) X(cuLinkDestroy) X(cuFuncGetAttribute)        \
+                                          X(cuFuncSetAttribute) X(cuLaunchKernel) X(cuOccupancyMaxPotentialBlockSize)  \
+                                              X(cuOccupancyMaxActiveBlocksPerMultiprocessor)
 
 // cuda.h maps each name to its current version, so the names are expanded before they become text.
 #define KRN_TEXT(name) #name
@@ -38,7 +43,8 @@ struct Driver {
     auto find = [&](auto &function, const char *name) {
       function = reinterpret_cast<std::remove_reference_t<decltype(function)>>(dlsym(library, name));
       if (!function)
-        throw DeviceError(std::string("the NVIDIA driver is too old, as it lacks ") + name + "; install one for CUDA 12 or later");
+        throw DeviceError(std::string("the NVIDIA driver is too old, as it lacks ") + name +
+                          "; install one for CUDA 12 or later");
     };
 #define KRN_FIND(name) find(name, KRN_TEXT(name));
     KRN_DRIVER_FUNCTIONS(KRN_FIND)
@@ -52,12 +58,15 @@ struct Driver {
     const char *name = "an unknown error", *text = "";
     cuGetErrorName(result, &name);
     cuGetErrorString(result, &text);
-    bool fatal = result == CUDA_ERROR_ILLEGAL_ADDRESS || (result >= CUDA_ERROR_HARDWARE_STACK_ERROR && result <= CUDA_ERROR_LAUNCH_FAILED);
-    throw DeviceError(std::string(text ? text : "") + " (" + (name ? name : "") + ")" + (detail.empty() ? "" : ": " + detail) +
-                          (fatal ? "\nThis has killed the CUDA context, so the GPU's data is lost. The usual cause is an access out of "
-                                   "bounds under `@inbounds`; `krn run --sanitize` finds its line."
-                                 : ""),
-                      result == CUDA_ERROR_OUT_OF_MEMORY);
+    bool fatal = result == CUDA_ERROR_ILLEGAL_ADDRESS ||
+                 (result >= CUDA_ERROR_HARDWARE_STACK_ERROR && result <= CUDA_ERROR_LAUNCH_FAILED);
+    throw DeviceError(
+        std::string(text ? text : "") + " (" + (name ? name : "") + ")" + (detail.empty() ? "" : ": " + detail) +
+            (fatal
+                 ? "\nThis has killed the CUDA context, so the GPU's data is lost. The usual cause is an access out of "
+                   "bounds under `@inbounds`; `krn run --sanitize` finds its line."
+                 : ""),
+        result == CUDA_ERROR_OUT_OF_MEMORY);
   }
 };
 
@@ -86,7 +95,9 @@ public:
   }
   int count() override { return query(api.cuDeviceGetCount); }
   int driverVersion() override { return query(api.cuDriverGetVersion); }
-  int attribute(int code) override { return query(api.cuDeviceGetAttribute, static_cast<CUdevice_attribute>(code), device); }
+  int attribute(int code) override {
+    return query(api.cuDeviceGetAttribute, static_cast<CUdevice_attribute>(code), device);
+  }
 
   std::pair<uint64_t, uint64_t> memory() override {
     size_t free = 0, total = 0;
@@ -112,7 +123,9 @@ public:
     check(api.cuCtxSynchronize());
     check(api.cuMemPoolTrimTo(pool, 0));
   }
-  void upload(Address to, const void *from, uint64_t bytes, Stream stream) override { check(api.cuMemcpyHtoDAsync(to, from, bytes, streamOf(stream))); }
+  void upload(Address to, const void *from, uint64_t bytes, Stream stream) override {
+    check(api.cuMemcpyHtoDAsync(to, from, bytes, streamOf(stream)));
+  }
   void download(void *to, Address from, uint64_t bytes, Stream stream) override {
     check(api.cuMemcpyDtoHAsync(to, from, bytes, streamOf(stream)));
     synchronize(stream);
@@ -133,7 +146,9 @@ public:
 
   Stream createStream() override { return reinterpret_cast<Stream>(query(api.cuStreamCreate, CU_STREAM_DEFAULT)); }
   void destroyStream(Stream stream) override { check(api.cuStreamDestroy(streamOf(stream))); }
-  void synchronize(std::optional<Stream> stream) override { check(stream ? api.cuStreamSynchronize(streamOf(*stream)) : api.cuCtxSynchronize()); }
+  void synchronize(std::optional<Stream> stream) override {
+    check(stream ? api.cuStreamSynchronize(streamOf(*stream)) : api.cuCtxSynchronize());
+  }
   Event createEvent() override { return reinterpret_cast<Event>(query(api.cuEventCreate, CU_EVENT_DEFAULT)); }
   void destroyEvent(Event event) override { check(api.cuEventDestroy(eventOf(event))); }
   void record(Event event, Stream stream) override { check(api.cuEventRecord(eventOf(event), streamOf(stream))); }
@@ -142,8 +157,12 @@ public:
     CUresult result = api.cuEventQuery(eventOf(event));
     return result != CUDA_ERROR_NOT_READY && (check(result), true);
   }
-  double secondsBetween(Event start, Event end) override { return query(api.eventElapsedTime, eventOf(start), eventOf(end)) / 1e3; }
-  void orderAfter(Stream stream, Event event) override { check(api.cuStreamWaitEvent(streamOf(stream), eventOf(event), 0)); }
+  double secondsBetween(Event start, Event end) override {
+    return query(api.eventElapsedTime, eventOf(start), eventOf(end)) / 1e3;
+  }
+  void orderAfter(Stream stream, Event event) override {
+    check(api.cuStreamWaitEvent(streamOf(stream), eventOf(event), 0));
+  }
 
   KernelHandle load(const KernelImage &image) override {
     auto kernel = std::make_unique<Kernel>();
@@ -152,7 +171,8 @@ public:
     auto handle = reinterpret_cast<KernelHandle>(kernel.release());
     if (image.callDepth > 0) {
       // A frame holds at most the registers, the local data, and the return address.
-      size_t frame = 4 * kernelAttribute(handle, attribute::kKernelRegisters) + kernelAttribute(handle, attribute::kKernelLocal) + 16;
+      size_t frame = 4 * kernelAttribute(handle, attribute::kKernelRegisters) +
+                     kernelAttribute(handle, attribute::kKernelLocal) + 16;
       raiseLimit(CU_LIMIT_STACK_SIZE, frame * (image.callDepth + 2));
     }
     return handle;
@@ -167,15 +187,18 @@ public:
   }
   std::pair<int, int> bestShape(KernelHandle kernel, int64_t sharedBytes, int64_t maxThreads) override {
     std::pair<int, int> shape;
-    check(api.cuOccupancyMaxPotentialBlockSize(&shape.first, &shape.second, allowShared(kernel, sharedBytes), nullptr, sharedBytes, static_cast<int>(maxThreads)));
+    check(api.cuOccupancyMaxPotentialBlockSize(&shape.first, &shape.second, allowShared(kernel, sharedBytes), nullptr,
+                                               sharedBytes, static_cast<int>(maxThreads)));
     return shape;
   }
   int activeBlocks(KernelHandle kernel, int64_t threads, int64_t sharedBytes) override {
-    return query(api.cuOccupancyMaxActiveBlocksPerMultiprocessor, allowShared(kernel, sharedBytes), static_cast<int>(threads), static_cast<size_t>(sharedBytes));
+    return query(api.cuOccupancyMaxActiveBlocksPerMultiprocessor, allowShared(kernel, sharedBytes),
+                 static_cast<int>(threads), static_cast<size_t>(sharedBytes));
   }
   void launch(KernelHandle kernel, const LaunchShape &shape, std::span<void *> parameters, Stream stream) override {
-    check(api.cuLaunchKernel(allowShared(kernel, shape.sharedBytes), shape.grid[0], shape.grid[1], shape.grid[2], shape.block[0],
-                             shape.block[1], shape.block[2], shape.sharedBytes, streamOf(stream), parameters.data(), nullptr));
+    check(api.cuLaunchKernel(allowShared(kernel, shape.sharedBytes), shape.grid[0], shape.grid[1], shape.grid[2],
+                             shape.block[0], shape.block[1], shape.block[2], shape.sharedBytes, streamOf(stream),
+                             parameters.data(), nullptr));
   }
 
   DeviceStatus *status() override {
@@ -227,7 +250,8 @@ private:
   CUfunction allowShared(KernelHandle handle, int64_t bytes) {
     Kernel &kernel = kernelOf(handle);
     if (bytes > kernel.sharedAllowed) {
-      check(api.cuFuncSetAttribute(kernel.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, static_cast<int>(bytes)));
+      check(api.cuFuncSetAttribute(kernel.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                   static_cast<int>(bytes)));
       kernel.sharedAllowed = bytes;
     }
     return kernel.function;
@@ -245,12 +269,14 @@ private:
     }
     std::string runtime = findDeviceRuntime();
     if (runtime.empty())
-      throw DeviceError("a kernel that launches kernels needs libcudadevrt.a; install the CUDA toolkit, or set CUDA_HOME");
+      throw DeviceError(
+          "a kernel that launches kernels needs libcudadevrt.a; install the CUDA toolkit, or set CUDA_HOME");
     CUlinkState state = nullptr;
     check(api.cuLinkCreate(options.size(), options.data(), values.data(), &state));
     std::unique_ptr<CUlinkState_st, decltype(api.cuLinkDestroy)> link(state, api.cuLinkDestroy);
     std::string ptx = image.ptx;
-    checkLogged(api.cuLinkAddData(state, CU_JIT_INPUT_PTX, ptx.data(), ptx.size() + 1, image.name.c_str(), 0, nullptr, nullptr));
+    checkLogged(api.cuLinkAddData(state, CU_JIT_INPUT_PTX, ptx.data(), ptx.size() + 1, image.name.c_str(), 0, nullptr,
+                                  nullptr));
     checkLogged(api.cuLinkAddFile(state, CU_JIT_INPUT_LIBRARY, runtime.c_str(), 0, nullptr, nullptr));
     void *binary = nullptr;
     size_t size = 0;

@@ -18,8 +18,9 @@ public:
     llvm::GlobalVariable *&code = codes[&root];
     if (!code) {
       Builder builder(unit.module.getContext());
-      code = new llvm::GlobalVariable(unit.module, llvm::StructType::get(builder.getPtrTy(), builder.getInt32Ty(), builder.getInt32Ty()), true,
-                                      llvm::GlobalValue::ExternalLinkage, nullptr, uniqueSymbol(root.name()));
+      code = new llvm::GlobalVariable(
+          unit.module, llvm::StructType::get(builder.getPtrTy(), builder.getInt32Ty(), builder.getInt32Ty()), true,
+          llvm::GlobalValue::ExternalLinkage, nullptr, uniqueSymbol(root.name()));
       pending.push_back(&root);
     }
     return code;
@@ -34,22 +35,26 @@ public:
     // A parent and its children may share functions, so they share one plan of shared memory and one way to run.
     Builder builder(unit.module.getContext());
     for (auto [root, thread] : threads)
-      codes[root]->setInitializer(llvm::ConstantStruct::get(llvm::cast<llvm::StructType>(codes[root]->getValueType()),
-                                                            {emitEntry(*root, thread), builder.getInt32(sharedBytes), builder.getInt32(cooperative)}));
+      codes[root]->setInitializer(llvm::ConstantStruct::get(
+          llvm::cast<llvm::StructType>(codes[root]->getValueType()),
+          {emitEntry(*root, thread), builder.getInt32(sharedBytes), builder.getInt32(cooperative)}));
   }
 
   Scalars emit(Builder &builder, llvm::Value *context, const DeviceCall &call) override {
     const Scalars &arguments = call.arguments;
     llvm::Value *zero = builder.getInt32(0);
     auto vote = [&](Meeting meeting, llvm::Value *mask) {
-      return meet(builder, meeting, call.site, {mask, builder.CreateZExt(arguments.back(), builder.getInt32Ty()), zero, zero});
+      return meet(builder, meeting, call.site,
+                  {mask, builder.CreateZExt(arguments.back(), builder.getInt32Ty()), zero, zero});
     };
     switch (call.builtin) {
     case Builtin::Special: return {special(builder, context, call)};
     case Builtin::Clock64: return {unit.call(builder, "krn_cpu_clock", builder.getInt64Ty(), {})};
-    case Builtin::RandomKey: return {builder.CreateLoad(builder.getInt64Ty(), field(builder, context, offsetof(CpuContext, randomKey)))};
+    case Builtin::RandomKey:
+      return {builder.CreateLoad(builder.getInt64Ty(), field(builder, context, offsetof(CpuContext, randomKey)))};
     case Builtin::RandomCounter: {
-      llvm::Value *place = field(builder, context, offsetof(CpuContext, randomCounter)), *count = builder.CreateLoad(builder.getInt64Ty(), place);
+      llvm::Value *place = field(builder, context, offsetof(CpuContext, randomCounter)),
+                  *count = builder.CreateLoad(builder.getInt64Ty(), place);
       builder.CreateStore(builder.CreateAdd(count, builder.getInt64(1)), place);
       return {count};
     }
@@ -57,19 +62,30 @@ public:
     case Builtin::BarrierCount: return {vote(Meeting::BarrierCount, zero)};
     case Builtin::BarrierAnd: return {builder.CreateIsNotNull(vote(Meeting::BarrierAnd, zero))};
     case Builtin::BarrierOr: return {builder.CreateIsNotNull(vote(Meeting::BarrierOr, zero))};
-    case Builtin::WarpBarrier: meet(builder, Meeting::WarpBarrier, call.site, {arguments[0], zero, zero, zero}); return {};
+    case Builtin::WarpBarrier:
+      meet(builder, Meeting::WarpBarrier, call.site, {arguments[0], zero, zero, zero});
+      return {};
     case Builtin::VoteBallot: return {vote(Meeting::Ballot, arguments[0])};
     case Builtin::Shuffle:
-      return {meet(builder, llvm::StringSwitch<Meeting>(call.selector).Case("up", Meeting::ShuffleUp).Case("down", Meeting::ShuffleDown)
-                                .Case("bfly", Meeting::ShuffleXor).Default(Meeting::ShuffleIndex), call.site, arguments)};
+      return {meet(builder,
+                   llvm::StringSwitch<Meeting>(call.selector)
+                       .Case("up", Meeting::ShuffleUp)
+                       .Case("down", Meeting::ShuffleDown)
+                       .Case("bfly", Meeting::ShuffleXor)
+                       .Default(Meeting::ShuffleIndex),
+                   call.site, arguments)};
     case Builtin::Fence:
       if (sanitize)
-        unit.call(builder, "krn_cpu_fence", builder.getVoidTy(), {threadNumber(builder, context), builder.getInt32(call.selector != "block")});
+        unit.call(builder, "krn_cpu_fence", builder.getVoidTy(),
+                  {threadNumber(builder, context), builder.getInt32(call.selector != "block")});
       builder.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent);
       return {};
-    case Builtin::DynamicShared: return {builder.CreateLoad(builder.getPtrTy(), field(builder, context, offsetof(CpuContext, dynamicShared)))};
+    case Builtin::DynamicShared:
+      return {builder.CreateLoad(builder.getPtrTy(), field(builder, context, offsetof(CpuContext, dynamicShared)))};
     case Builtin::Printf:
-      builder.CreateCall(unit.module.getOrInsertFunction("printf", llvm::FunctionType::get(builder.getInt32Ty(), {builder.getPtrTy()}, true)), arguments);
+      builder.CreateCall(unit.module.getOrInsertFunction(
+                             "printf", llvm::FunctionType::get(builder.getInt32Ty(), {builder.getPtrTy()}, true)),
+                         arguments);
       return {builder.getInt32(arguments.size() - 1)};
     case Builtin::Mma: return multiplyMatrices(builder, call);
     default: return {};
@@ -79,11 +95,13 @@ public:
   llvm::Value *staticShared(Builder &builder, llvm::Value *context, uint64_t bytes) override {
     uint64_t offset = llvm::alignTo(sharedBytes, 32);
     sharedBytes = offset + bytes;
-    return field(builder, builder.CreateLoad(builder.getPtrTy(), field(builder, context, offsetof(CpuContext, staticShared))), offset);
+    return field(builder,
+                 builder.CreateLoad(builder.getPtrTy(), field(builder, context, offsetof(CpuContext, staticShared))),
+                 offset);
   }
 
-  llvm::Value *launchChild(Builder &builder, llvm::Value *, const Specialization &child, llvm::ArrayRef<llvm::Value *> arguments,
-                           llvm::ArrayRef<llvm::Value *> shape) override {
+  llvm::Value *launchChild(Builder &builder, llvm::Value *, const Specialization &child,
+                           llvm::ArrayRef<llvm::Value *> arguments, llvm::ArrayRef<llvm::Value *> shape) override {
     Scalars addresses, sizes;
     for (auto [address, type] : llvm::zip(arguments, child.arguments))
       if (uint64_t size = type.type()->layout().size) {
@@ -91,15 +109,19 @@ public:
         sizes.push_back(builder.getInt64(size));
       }
     return unit.call(builder, "krn_cpu_launch", builder.getInt32Ty(),
-                     {codeFor(child), array(builder, shape, 8), array(builder, addresses, 8), array(builder, sizes, 8), builder.getInt64(sizes.size()), shape[7]});
+                     {codeFor(child), array(builder, shape, 8), array(builder, addresses, 8), array(builder, sizes, 8),
+                      builder.getInt64(sizes.size()), shape[7]});
   }
 
-  void recordFault(Builder &builder, llvm::Value *context, llvm::Value *site, llvm::ArrayRef<llvm::Value *> words) override {
+  void recordFault(Builder &builder, llvm::Value *context, llvm::Value *site,
+                   llvm::ArrayRef<llvm::Value *> words) override {
     llvm::Value *record = stackSlot(builder, llvm::ArrayType::get(builder.getInt8Ty(), sizeof(FaultRecord)));
     builder.CreateStore(site, field(builder, record, offsetof(FaultRecord, site)));
     for (size_t axis = 0; axis < 3; ++axis) {
-      builder.CreateStore(coordinate(builder, context, offsetof(CpuContext, block), axis), field(builder, record, offsetof(FaultRecord, block) + 4 * axis));
-      builder.CreateStore(coordinate(builder, context, offsetof(CpuContext, thread), axis), field(builder, record, offsetof(FaultRecord, thread) + 4 * axis));
+      builder.CreateStore(coordinate(builder, context, offsetof(CpuContext, block), axis),
+                          field(builder, record, offsetof(FaultRecord, block) + 4 * axis));
+      builder.CreateStore(coordinate(builder, context, offsetof(CpuContext, thread), axis),
+                          field(builder, record, offsetof(FaultRecord, thread) + 4 * axis));
     }
     for (auto [index, word] : llvm::enumerate(words))
       builder.CreateStore(word, field(builder, record, offsetof(FaultRecord, words) + 8 * index));
@@ -112,24 +134,28 @@ public:
   }
 
   llvm::Value *pollInterrupt(Builder &builder) override {
-    return builder.CreateIsNotNull(builder.CreateLoad(builder.getInt8Ty(), unit.module.getOrInsertGlobal("krn_cpu_failed", builder.getInt8Ty()), true));
+    return builder.CreateIsNotNull(builder.CreateLoad(
+        builder.getInt8Ty(), unit.module.getOrInsertGlobal("krn_cpu_failed", builder.getInt8Ty()), true));
   }
 
   bool exitThread(Builder &) override { return false; }
   bool watchesAccesses() const override { return sanitize; }
 
-  llvm::Value *noteAccess(Builder &builder, llvm::Value *context, uint32_t site, AccessKind kind, llvm::Value *address, uint64_t bytes,
-                          llvm::Value *written) override {
+  llvm::Value *noteAccess(Builder &builder, llvm::Value *context, uint32_t site, AccessKind kind, llvm::Value *address,
+                          uint64_t bytes, llvm::Value *written) override {
     return unit.call(builder, "krn_cpu_access", builder.getPtrTy(),
-                     {threadNumber(builder, context), builder.getInt32(site), builder.getInt32(static_cast<uint32_t>(kind)), address,
-                      builder.getInt64(bytes), written ? written : llvm::ConstantPointerNull::get(builder.getPtrTy())});
+                     {threadNumber(builder, context), builder.getInt32(site),
+                      builder.getInt32(static_cast<uint32_t>(kind)), address, builder.getInt64(bytes),
+                      written ? written : llvm::ConstantPointerNull::get(builder.getPtrTy())});
   }
 
   Unit unit;
   uint64_t sharedBytes = 0;
 
 private:
-  static llvm::Value *field(Builder &builder, llvm::Value *base, size_t offset) { return builder.CreateConstInBoundsGEP1_64(builder.getInt8Ty(), base, offset); }
+  static llvm::Value *field(Builder &builder, llvm::Value *base, size_t offset) {
+    return builder.CreateConstInBoundsGEP1_64(builder.getInt8Ty(), base, offset);
+  }
 
   static llvm::Value *coordinate(Builder &builder, llvm::Value *context, size_t offset, size_t axis) {
     return builder.CreateLoad(builder.getInt32Ty(), field(builder, context, offset + 4 * axis));
@@ -145,8 +171,9 @@ private:
   static llvm::Value *threadNumber(Builder &builder, llvm::Value *context) {
     llvm::Value *number = builder.getInt32(0);
     for (size_t axis : {2, 1, 0})
-      number = builder.CreateAdd(builder.CreateMul(number, coordinate(builder, context, offsetof(CpuContext, blockSize), axis)),
-                                 coordinate(builder, context, offsetof(CpuContext, thread), axis));
+      number = builder.CreateAdd(
+          builder.CreateMul(number, coordinate(builder, context, offsetof(CpuContext, blockSize), axis)),
+          coordinate(builder, context, offsetof(CpuContext, thread), axis));
     return number;
   }
 
@@ -174,7 +201,9 @@ private:
                                                 : offsetof(CpuContext, gridSize);
     // The ranges that a GPU's registers have let LLVM see that index arithmetic does not wrap.
     llvm::Value *value = coordinate(builder, context, offset, name.back() - 'x');
-    uint32_t limit = name.ends_with("ctaid_x") ? INT32_MAX - (name[0] != 'n') : name.find("ctaid") != std::string_view::npos ? 65535 : 1024;
+    uint32_t limit = name.ends_with("ctaid_x")                      ? INT32_MAX - (name[0] != 'n')
+                     : name.find("ctaid") != std::string_view::npos ? 65535
+                                                                    : 1024;
     builder.CreateAssumption(builder.CreateICmpULE(value, builder.getInt32(limit)));
     return value;
   }
@@ -190,8 +219,9 @@ private:
   }
 
   llvm::Function *newFunction(Builder &builder, llvm::Type *result, size_t pointers) {
-    auto *function = llvm::Function::Create(llvm::FunctionType::get(result, llvm::SmallVector<llvm::Type *>(pointers, builder.getPtrTy()), false),
-                                            llvm::Function::InternalLinkage, "kernel", unit.module);
+    auto *function = llvm::Function::Create(
+        llvm::FunctionType::get(result, llvm::SmallVector<llvm::Type *>(pointers, builder.getPtrTy()), false),
+        llvm::Function::InternalLinkage, "kernel", unit.module);
     function->setDoesNotThrow();
     builder.SetInsertPoint(llvm::BasicBlock::Create(builder.getContext(), "", function));
     return function;
@@ -225,8 +255,10 @@ private:
     size_t next = 0;
     for (Abstract type : root.arguments) {
       const Layout &layout = type.type()->layout();
-      arguments.push_back(layout.size ? copyOf(builder.CreateLoad(builder.getPtrTy(), field(builder, entry->getArg(0), 8 * next++)), layout.size, layout.alignment)
-                                      : arguments[0]);
+      arguments.push_back(
+          layout.size ? copyOf(builder.CreateLoad(builder.getPtrTy(), field(builder, entry->getArg(0), 8 * next++)),
+                               layout.size, layout.alignment)
+                      : arguments[0]);
     }
     auto *done = llvm::BasicBlock::Create(builder.getContext(), "done", entry);
     Builder(done).CreateRetVoid();
@@ -236,7 +268,8 @@ private:
   }
 
   /// Calls the thread for each position along the first `axes` of the block.
-  static void emitLoops(Builder &builder, llvm::Function *thread, const Scalars &arguments, size_t axes, llvm::BasicBlock *done) {
+  static void emitLoops(Builder &builder, llvm::Function *thread, const Scalars &arguments, size_t axes,
+                        llvm::BasicBlock *done) {
     auto newBlock = [&] { return llvm::BasicBlock::Create(builder.getContext(), "", done->getParent()); };
     llvm::Value *context = arguments[0];
     llvm::BasicBlock *after = newBlock();

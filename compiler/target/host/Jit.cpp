@@ -9,8 +9,10 @@
 #include <llvm/Support/TimeProfiler.h>
 #include <llvm/Target/TargetMachine.h>
 
-// What x86 code calls for Float16 conversions. The compiler's support library has them, but does not export them.
-extern "C" void __truncdfhf2(), __truncsfhf2(), __extendhfsf2(), __extendhfdf2();
+// What x86 code calls for Float16 conversions, and for the wide integers of a loop's closed form.
+// The compiler's support library has them, but does not export them.
+extern "C" void __truncdfhf2(), __truncsfhf2(), __extendhfsf2(), __extendhfdf2(), __udivti3(), __umodti3(), __divti3(),
+    __modti3();
 
 namespace krn {
 namespace {
@@ -18,9 +20,13 @@ namespace {
 namespace orc = llvm::orc;
 
 std::vector<std::pair<std::string, const void *>> &unannouncedSymbols() {
-  auto entry = [](const char *name, void (*function)()) { return std::pair<std::string, const void *>(name, reinterpret_cast<void *>(function)); };
-  static std::vector symbols{entry("__truncdfhf2", __truncdfhf2), entry("__truncsfhf2", __truncsfhf2), entry("__extendhfsf2", __extendhfsf2),
-                             entry("__extendhfdf2", __extendhfdf2)};
+  auto entry = [](const char *name, void (*function)()) {
+    return std::pair<std::string, const void *>(name, reinterpret_cast<void *>(function));
+  };
+  static std::vector symbols{entry("__truncdfhf2", __truncdfhf2),   entry("__truncsfhf2", __truncsfhf2),
+                             entry("__extendhfsf2", __extendhfsf2), entry("__extendhfdf2", __extendhfdf2),
+                             entry("__udivti3", __udivti3),         entry("__umodti3", __umodti3),
+                             entry("__divti3", __divti3),           entry("__modti3", __modti3)};
   return symbols;
 }
 
@@ -35,8 +41,11 @@ struct Engine {
     orc::JITTargetMachineBuilder host = llvm::cantFail(orc::JITTargetMachineBuilder::detectHost());
     host.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
     machine = llvm::cantFail(host.createTargetMachine());
-    jit = llvm::cantFail(orc::LLJITBuilder().setJITTargetMachineBuilder(host).setDataLayout(machine->createDataLayout())
-                             .setPlatformSetUp(orc::setUpInactivePlatform).create());
+    jit = llvm::cantFail(orc::LLJITBuilder()
+                             .setJITTargetMachineBuilder(host)
+                             .setDataLayout(machine->createDataLayout())
+                             .setPlatformSetUp(orc::setUpInactivePlatform)
+                             .create());
   }
 };
 

@@ -3,6 +3,8 @@
 #include "target/Pipeline.h"
 #include "target/nvptx/PtxTarget.h"
 
+#include <llvm/Analysis/CFG.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IRReader/IRReader.h>
 #include <llvm/Linker/Linker.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -14,9 +16,10 @@
 namespace krn {
 namespace {
 
-/// Each chip with the oldest PTX that has all that krn emits for it, so that the oldest driver that knows the chip takes it.
-const std::map<int, int> kPtxVersions{{70, 78}, {72, 78}, {75, 78}, {80, 78}, {86, 78}, {87, 78}, {89, 78}, {90, 78},
-                                      {100, 86}, {103, 88}, {110, 90}, {120, 87}, {121, 88}};
+/// Each chip with the oldest PTX that has all that krn emits for it, so that the oldest driver that knows the chip
+/// takes it.
+const std::map<int, int> kPtxVersions{{70, 78}, {72, 78},  {75, 78},  {80, 78},  {86, 78},  {87, 78}, {89, 78},
+                                      {90, 78}, {100, 86}, {103, 88}, {110, 90}, {120, 87}, {121, 88}};
 
 llvm::TargetMachine &machineFor(int capability) {
   static auto *machines = new std::map<int, std::unique_ptr<llvm::TargetMachine>>;
@@ -29,21 +32,25 @@ llvm::TargetMachine &machineFor(int capability) {
     llvm::Triple triple("nvptx64-nvidia-cuda");
     std::string ignored;
     machine.reset(llvm::TargetRegistry::lookupTarget(triple, ignored)
-                      ->createTargetMachine(triple, "sm_" + std::to_string(capability), "+ptx" + std::to_string(kPtxVersions.at(capability)), {},
-                                            std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Aggressive));
+                      ->createTargetMachine(triple, "sm_" + std::to_string(capability),
+                                            "+ptx" + std::to_string(kPtxVersions.at(capability)), {}, std::nullopt,
+                                            std::nullopt, llvm::CodeGenOptLevel::Aggressive));
   }
   return *machine;
 }
 
 /// Brings in just the math functions that the module calls. Gives an error, or an empty string.
 std::string linkLibdevice(llvm::Module &module) {
-  auto isMissing = [](const llvm::Function &function) { return function.isDeclaration() && function.getName().starts_with("__nv_"); };
+  auto isMissing = [](const llvm::Function &function) {
+    return function.isDeclaration() && function.getName().starts_with("__nv_");
+  };
   if (llvm::none_of(module, isMissing))
     return "";
   llvm::TimeTraceScope timing("LinkLibdevice");
   std::string path = findLibdevice();
   if (path.empty())
-    return "this kernel uses math functions from libdevice, which is not installed; install the CUDA toolkit, or set CUDA_HOME to it";
+    return "this kernel uses math functions from libdevice, which is not installed; install the CUDA toolkit, or set "
+           "CUDA_HOME to it";
   llvm::SMDiagnostic problem;
   std::unique_ptr<llvm::Module> library = llvm::getLazyIRFileModule(path, problem, module.getContext());
   if (!library)
@@ -57,6 +64,22 @@ std::string linkLibdevice(llvm::Module &module) {
       function.setLinkage(llvm::GlobalValue::InternalLinkage);
   auto missing = llvm::find_if(module, isMissing);
   return missing == module.end() ? "" : path + " has no function " + missing->getName().str();
+}
+
+bool usesAtomicsOrCalls(const llvm::Function &entry) {
+  return llvm::any_of(llvm::instructions(entry), [](const llvm::Instruction &each) {
+    auto *call = llvm::dyn_cast<llvm::CallBase>(&each);
+    return (each.isAtomic() && !each.hasMetadata(kFaultAccess)) ||
+           (call && call->getCalledFunction() && !call->getCalledFunction()->isDeclaration());
+  });
+}
+
+/// Whether an optimised kernel is so short that starting its blocks is a good part of its time.
+bool isShort(const llvm::Function &entry) {
+  constexpr unsigned kMaxInstructions = 250;
+  llvm::SmallVector<std::pair<const llvm::BasicBlock *, const llvm::BasicBlock *>> backEdges;
+  llvm::FindFunctionBackedges(entry, backEdges);
+  return backEdges.empty() && entry.getInstructionCount() <= kMaxInstructions;
 }
 
 } // namespace
@@ -78,11 +101,14 @@ CompiledKernels compileToPtx(llvm::ArrayRef<KernelRequest> kernels, const PtxOpt
   CompiledKernels result;
   for (const KernelRequest &kernel : kernels)
     result.names.push_back(target.addKernel(kernel));
+  llvm::Function *first = module.getFunction(result.names[0]);
+  bool independent = !target.threadsInteract && !usesAtomicsOrCalls(*first);
   result.error = target.error.empty() ? linkLibdevice(module) : target.error;
   if (!result.error.empty())
     return result;
   optimize(module, machine, true);
-  result.image = {.name = result.names.empty() ? "" : result.names[0],
+  result.mergeable = independent && isShort(*module.getFunction(result.names[0]));
+  result.image = {.name = result.names[0],
                   .ptx = options.stopAtLlvm ? toString(module) : emitCode(module, machine, true),
                   .launchesKernels = target.launchesKernels,
                   .callDepth = target.unit.isRecursive ? kMaxDeviceDepth : 0};

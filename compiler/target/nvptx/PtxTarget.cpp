@@ -9,13 +9,17 @@ constexpr unsigned kGlobal = 1, kShared = 3;
 /// A thread's context is its copy of the `KernelState`, and then its count of random draws.
 constexpr size_t kCounterOffset = sizeof(KernelState);
 
-llvm::Value *field(Builder &builder, llvm::Value *base, size_t offset) { return builder.CreateConstInBoundsGEP1_64(builder.getInt8Ty(), base, offset); }
+llvm::Value *field(Builder &builder, llvm::Value *base, size_t offset) {
+  return builder.CreateConstInBoundsGEP1_64(builder.getInt8Ty(), base, offset);
+}
 
 llvm::Value *statusOf(Builder &builder, llvm::Value *context) {
   return builder.CreateLoad(builder.getPtrTy(kGlobal), field(builder, context, offsetof(KernelState, status)));
 }
 
-llvm::BasicBlock *newBlock(Builder &builder) { return llvm::BasicBlock::Create(builder.getContext(), "", builder.GetInsertBlock()->getParent()); }
+llvm::BasicBlock *newBlock(Builder &builder) {
+  return llvm::BasicBlock::Create(builder.getContext(), "", builder.GetInsertBlock()->getParent());
+}
 
 std::string listOf(llvm::ArrayRef<int64_t> numbers) {
   return llvm::join(llvm::map_range(numbers, [](int64_t number) { return std::to_string(number); }), ",");
@@ -43,14 +47,16 @@ llvm::Function *PtxTarget::declareEntry(const Specialization &root, const std::s
   std::string unique = mangle(name);
   for (int copy = 2; unit.module.getNamedValue(unique) || unique == "vprintf"; ++copy)
     unique = mangle(name) + (name.ends_with('!') ? "" : "_") + std::to_string(copy);
-  auto *entry = llvm::Function::Create(llvm::FunctionType::get(builder.getVoidTy(), types, false), llvm::Function::ExternalLinkage, unique, unit.module);
+  auto *entry = llvm::Function::Create(llvm::FunctionType::get(builder.getVoidTy(), types, false),
+                                       llvm::Function::ExternalLinkage, unique, unit.module);
   entry->setCallingConv(llvm::CallingConv::PTX_Kernel);
   entry->setConvergent();
   entry->setDoesNotThrow();
   // The name is the user's, whatever the C library means by it.
   entry->addFnAttr(llvm::Attribute::NoBuiltin);
   for (auto [index, size, alignment] : blobs) {
-    entry->addParamAttr(index, llvm::Attribute::getWithByValType(builder.getContext(), llvm::ArrayType::get(builder.getInt8Ty(), size)));
+    entry->addParamAttr(index, llvm::Attribute::getWithByValType(builder.getContext(),
+                                                                 llvm::ArrayType::get(builder.getInt8Ty(), size)));
     entry->addParamAttr(index, llvm::Attribute::getWithAlignment(builder.getContext(), llvm::Align(alignment)));
   }
   return entry;
@@ -60,11 +66,12 @@ void PtxTarget::emitEntry(const Specialization &root, llvm::Function &entry) {
   Builder builder(llvm::BasicBlock::Create(entry.getContext(), "", &entry));
   llvm::Value *state = std::prev(entry.arg_end());
   llvm::Value *context = stackSlot(builder, llvm::ArrayType::get(builder.getInt8Ty(), kCounterOffset + 8));
-  auto copy = [&](llvm::Type *type, size_t offset) { builder.CreateStore(builder.CreateLoad(type, field(builder, state, offset)), field(builder, context, offset)); };
+  auto copy = [&](llvm::Type *type, size_t offset) {
+    builder.CreateStore(builder.CreateLoad(type, field(builder, state, offset)), field(builder, context, offset));
+  };
   copy(builder.getPtrTy(kGlobal), offsetof(KernelState, status));
   copy(builder.getInt64Ty(), offsetof(KernelState, randomKey));
   copy(builder.getInt32Ty(), offsetof(KernelState, launch));
-  builder.CreateStore(builder.getInt64(0), field(builder, context, kCounterOffset));
   Scalars addresses;
   llvm::Argument *next = entry.arg_begin();
   for (Abstract argument : root.arguments) {
@@ -79,15 +86,33 @@ void PtxTarget::emitEntry(const Specialization &root, llvm::Function &entry) {
   builder.CreateCondBr(failed, done, body);
   builder.SetInsertPoint(body);
   sharedBytes = 0;
-  unit.emitKernel(builder, root, addresses, context, done);
+  int64_t copies = facts ? facts->mergedBlocks : 1;
+  for (int64_t index = 0; index < copies; ++index) {
+    if (copies > 1) {
+      mergedBlock = nullptr;
+      llvm::Value *first = builder.CreateMul(special(builder, "ctaid_x"), builder.getInt32(copies), "", true, true);
+      mergedBlock = builder.CreateAdd(first, builder.getInt32(index), "", true, true);
+      llvm::BasicBlock *exists = newBlock(builder);
+      builder.CreateCondBr(builder.CreateICmpULT(mergedBlock, builder.getInt32(facts->grid[0])), exists, done);
+      builder.SetInsertPoint(exists);
+    }
+    builder.CreateStore(builder.getInt64(0), field(builder, context, kCounterOffset));
+    unit.emitKernel(builder, root, addresses, context, done);
+  }
   builder.CreateBr(done);
+  if (facts)
+    applyFacts(entry, *facts);
   mostSharedBytes = std::max(mostSharedBytes, sharedBytes);
 }
 
 std::string PtxTarget::addKernel(const KernelRequest &request) {
   const KernelOptions &wanted = request.options;
   llvm::Function *entry = declareEntry(*request.root, wanted.name.empty() ? request.root->name() : wanted.name);
-  if (!wanted.exactThreads.empty())
+  facts = request.facts;
+  // With its block known, a variant is never given more registers than the launch allows.
+  if (facts)
+    entry->addFnAttr("nvvm.reqntid", listOf(facts->block));
+  else if (!wanted.exactThreads.empty())
     entry->addFnAttr("nvvm.reqntid", listOf(wanted.exactThreads));
   else if (!wanted.maxThreads.empty())
     entry->addFnAttr("nvvm.maxntid", listOf(wanted.maxThreads));
@@ -104,7 +129,8 @@ std::string PtxTarget::addKernel(const KernelRequest &request) {
   return entry->getName().str();
 }
 
-llvm::Value *PtxTarget::math(Builder &builder, std::string_view name, llvm::ArrayRef<llvm::Value *> arguments, bool approximate) {
+llvm::Value *PtxTarget::math(Builder &builder, std::string_view name, llvm::ArrayRef<llvm::Value *> arguments,
+                             bool approximate) {
   llvm::Type *type = arguments[0]->getType();
   std::string stem(name), function = "__nv_" + stem + (type->isFloatTy() ? "f" : "");
   approximate &= type->isFloatTy();
@@ -121,15 +147,34 @@ llvm::Value *PtxTarget::special(Builder &builder, std::string_view name) {
   if (name.starts_with("sm_"))
     return builder.getInt32(name == "sm_major" ? options.capability / 10 : options.capability % 10);
   std::string spelling(name == "dynamic_shared_size" ? "dynamic_smem_size" : name);
-  if (name.find("id_") != std::string_view::npos)
+  bool isCoordinate = name.find("id_") != std::string_view::npos;
+  if (isCoordinate)
     std::ranges::replace(spelling, '_', '.');
-  return unit.call(builder, name == "activemask" ? "llvm.nvvm.activemask" : "llvm.nvvm.read.ptx.sreg." + spelling, builder.getInt32Ty(), {});
+  else
+    threadsInteract = true;
+  int64_t extent = !facts || !isCoordinate
+                       ? 0
+                       : (name.find("cta") == std::string_view::npos ? facts->block : facts->grid)[name.back() - 'x'];
+  if (extent && (name[0] == 'n' || extent == 1))
+    return builder.getInt32(name[0] == 'n' ? extent : 0);
+  if (name == "ctaid_x" && mergedBlock)
+    return mergedBlock;
+  llvm::CallInst *value =
+      unit.call(builder, name == "activemask" ? "llvm.nvvm.activemask" : "llvm.nvvm.read.ptx.sreg." + spelling,
+                builder.getInt32Ty(), {});
+  if (extent)
+    value->addRangeRetAttr(
+        {llvm::APInt(32, 0),
+         llvm::APInt(32, name == "ctaid_x" ? llvm::divideCeil(extent, facts->mergedBlocks) : extent)});
+  return value;
 }
 
 llvm::Value *PtxTarget::print(Builder &builder, llvm::ArrayRef<llvm::Value *> arguments) {
-  llvm::SmallVector<llvm::Type *> types(llvm::map_range(arguments.drop_front(), [](llvm::Value *each) { return each->getType(); }));
+  llvm::SmallVector<llvm::Type *> types(
+      llvm::map_range(arguments.drop_front(), [](llvm::Value *each) { return each->getType(); }));
   auto *layout = llvm::StructType::get(builder.getContext(), types);
-  llvm::Value *buffer = types.empty() ? llvm::ConstantPointerNull::get(builder.getPtrTy()) : static_cast<llvm::Value *>(stackSlot(builder, layout));
+  llvm::Value *buffer = types.empty() ? llvm::ConstantPointerNull::get(builder.getPtrTy())
+                                      : static_cast<llvm::Value *>(stackSlot(builder, layout));
   for (auto [index, argument] : llvm::enumerate(arguments.drop_front()))
     builder.CreateStore(argument, builder.CreateStructGEP(layout, buffer, index));
   return unit.call(builder, "vprintf", builder.getInt32Ty(), {arguments[0], buffer});
@@ -142,8 +187,9 @@ Scalars PtxTarget::multiplyMatrices(Builder &builder, const Scalars &arguments) 
   Scalars operands = arguments, result;
   for (llvm::Value *&operand : llvm::MutableArrayRef(operands).take_front(6))
     operand = builder.CreateBitCast(operand, llvm::FixedVectorType::get(builder.getHalfTy(), 2));
-  llvm::Value *sums = unit.call(builder, "llvm.nvvm.mma.m16n8k16.row.col.f32.f32",
-                                llvm::StructType::get(builder.getContext(), llvm::SmallVector<llvm::Type *>(4, builder.getFloatTy())), operands);
+  llvm::Value *sums = unit.call(
+      builder, "llvm.nvvm.mma.m16n8k16.row.col.f32.f32",
+      llvm::StructType::get(builder.getContext(), llvm::SmallVector<llvm::Type *>(4, builder.getFloatTy())), operands);
   for (unsigned index = 0; index < 4; ++index)
     result.push_back(builder.CreateExtractValue(sums, index));
   return result;
@@ -161,13 +207,16 @@ Scalars PtxTarget::emit(Builder &builder, llvm::Value *context, const DeviceCall
     return intrinsic("barrier.cta." + kind + (call.mayDiverge ? "" : ".aligned") + ".all", result, operands);
   };
   std::string selector(call.selector);
+  threadsInteract |= !llvm::is_contained({Builtin::Special, Builtin::RandomKey, Builtin::RandomCounter}, call.builtin);
   switch (call.builtin) {
   case Builtin::Special: return {special(builder, selector)};
   case Builtin::Clock64: return intrinsic("read.ptx.sreg.clock64", builder.getInt64Ty(), {});
   case Builtin::Nanosleep: return intrinsic("nanosleep", builder.getVoidTy(), call.arguments);
-  case Builtin::RandomKey: return {builder.CreateLoad(builder.getInt64Ty(), field(builder, context, offsetof(KernelState, randomKey)))};
+  case Builtin::RandomKey:
+    return {builder.CreateLoad(builder.getInt64Ty(), field(builder, context, offsetof(KernelState, randomKey)))};
   case Builtin::RandomCounter: {
-    llvm::Value *place = field(builder, context, kCounterOffset), *count = builder.CreateLoad(builder.getInt64Ty(), place);
+    llvm::Value *place = field(builder, context, kCounterOffset),
+                *count = builder.CreateLoad(builder.getInt64Ty(), place);
     builder.CreateStore(builder.CreateAdd(count, builder.getInt64(1)), place);
     return {count};
   }
@@ -178,13 +227,18 @@ Scalars PtxTarget::emit(Builder &builder, llvm::Value *context, const DeviceCall
   case Builtin::WarpBarrier: return intrinsic("bar.warp.sync", builder.getVoidTy(), call.arguments);
   case Builtin::VoteBallot: return intrinsic("vote.ballot.sync", builder.getInt32Ty(), call.arguments);
   case Builtin::Shuffle: return intrinsic("shfl.sync." + selector + ".i32", builder.getInt32Ty(), call.arguments);
-  case Builtin::Fence: return intrinsic(selector == "block" ? "membar.cta" : selector == "device" ? "membar.gl" : "membar.sys", builder.getVoidTy(), {});
+  case Builtin::Fence:
+    return intrinsic(selector == "block"    ? "membar.cta"
+                     : selector == "device" ? "membar.gl"
+                                            : "membar.sys",
+                     builder.getVoidTy(), {});
   case Builtin::DynamicShared: {
     // Of no length and defined elsewhere, so LLVM assumes nothing of its extent.
     auto *type = llvm::ArrayType::get(builder.getInt8Ty(), 0);
     return {unit.module.getOrInsertGlobal("krn_dynamic_shared", type, [&] {
-      auto *memory = new llvm::GlobalVariable(unit.module, type, false, llvm::GlobalValue::ExternalLinkage, nullptr, "krn_dynamic_shared",
-                                              nullptr, llvm::GlobalValue::NotThreadLocal, kShared);
+      auto *memory =
+          new llvm::GlobalVariable(unit.module, type, false, llvm::GlobalValue::ExternalLinkage, nullptr,
+                                   "krn_dynamic_shared", nullptr, llvm::GlobalValue::NotThreadLocal, kShared);
       memory->setAlignment(llvm::Align(32));
       return memory;
     })};
@@ -195,17 +249,19 @@ Scalars PtxTarget::emit(Builder &builder, llvm::Value *context, const DeviceCall
 }
 
 llvm::Value *PtxTarget::staticShared(Builder &builder, llvm::Value *, uint64_t bytes) {
+  threadsInteract = true;
   sharedBytes = llvm::alignTo(sharedBytes, 32) + bytes;
   auto *type = llvm::ArrayType::get(builder.getInt8Ty(), std::max<uint64_t>(bytes, 1));
-  auto *memory = new llvm::GlobalVariable(unit.module, type, false, llvm::GlobalValue::InternalLinkage, llvm::UndefValue::get(type), "krn_shared",
-                                          nullptr, llvm::GlobalValue::NotThreadLocal, kShared);
+  auto *memory = new llvm::GlobalVariable(unit.module, type, false, llvm::GlobalValue::InternalLinkage,
+                                          llvm::UndefValue::get(type), "krn_shared", nullptr,
+                                          llvm::GlobalValue::NotThreadLocal, kShared);
   memory->setAlignment(llvm::Align(32));
   return memory;
 }
 
-llvm::Value *PtxTarget::launchChild(Builder &builder, llvm::Value *context, const Specialization &child, llvm::ArrayRef<llvm::Value *> arguments,
-                                    llvm::ArrayRef<llvm::Value *> shape) {
-  launchesKernels = true;
+llvm::Value *PtxTarget::launchChild(Builder &builder, llvm::Value *context, const Specialization &child,
+                                    llvm::ArrayRef<llvm::Value *> arguments, llvm::ArrayRef<llvm::Value *> shape) {
+  launchesKernels = threadsInteract = true;
   llvm::Function *&entry = children[&child];
   if (!entry) {
     entry = declareEntry(child, child.name());
@@ -215,27 +271,34 @@ llvm::Value *PtxTarget::launchChild(Builder &builder, llvm::Value *context, cons
   for (llvm::Value *number : shape.drop_back())
     fits = builder.CreateAnd(fits, builder.CreateICmpULE(number, builder.getInt64(INT32_MAX)));
   auto dim3 = [&](llvm::ArrayRef<llvm::Value *> sizes) {
-    llvm::Value *result = llvm::PoisonValue::get(llvm::StructType::get(builder.getInt32Ty(), builder.getInt32Ty(), builder.getInt32Ty()));
+    llvm::Value *result =
+        llvm::PoisonValue::get(llvm::StructType::get(builder.getInt32Ty(), builder.getInt32Ty(), builder.getInt32Ty()));
     for (unsigned axis = 0; axis < 3; ++axis)
-      result = builder.CreateInsertValue(result, builder.CreateSelect(fits, builder.CreateTrunc(sizes[axis], builder.getInt32Ty()), builder.getInt32(0)), axis);
+      result = builder.CreateInsertValue(
+          result,
+          builder.CreateSelect(fits, builder.CreateTrunc(sizes[axis], builder.getInt32Ty()), builder.getInt32(0)),
+          axis);
     return result;
   };
-  llvm::Value *buffer = unit.call(builder, "__cudaCDP2GetParameterBufferV2", builder.getPtrTy(),
-                                  {entry, dim3(shape.take_front(3)), dim3(shape.slice(3, 3)), builder.CreateTrunc(shape[6], builder.getInt32Ty())});
+  llvm::Value *buffer = unit.call(
+      builder, "__cudaCDP2GetParameterBufferV2", builder.getPtrTy(),
+      {entry, dim3(shape.take_front(3)), dim3(shape.slice(3, 3)), builder.CreateTrunc(shape[6], builder.getInt32Ty())});
   llvm::BasicBlock *before = builder.GetInsertBlock(), *launch = newBlock(builder), *done = newBlock(builder);
   builder.CreateCondBr(builder.CreateIsNotNull(buffer), launch, done);
   builder.SetInsertPoint(launch);
   uint64_t offset = 0;
   auto append = [&](llvm::Value *source, uint64_t size, unsigned alignment) {
     offset = llvm::alignTo(offset, alignment) + size;
-    builder.CreateMemCpy(field(builder, buffer, offset - size), llvm::Align(alignment), source, llvm::Align(alignment), size);
+    builder.CreateMemCpy(field(builder, buffer, offset - size), llvm::Align(alignment), source, llvm::Align(alignment),
+                         size);
   };
   for (auto [address, type] : llvm::zip(arguments, child.arguments))
     append(address, type.type()->layout().size, type.type()->layout().alignment);
   append(context, sizeof(KernelState), alignof(KernelState));
   builder.CreateStore(shape[7],
                       field(builder, buffer, offset - sizeof(KernelState) + offsetof(KernelState, randomKey)));
-  llvm::Value *status = unit.call(builder, "__cudaCDP2LaunchDeviceV2", builder.getInt32Ty(), {buffer, llvm::ConstantPointerNull::get(builder.getPtrTy())});
+  llvm::Value *status = unit.call(builder, "__cudaCDP2LaunchDeviceV2", builder.getInt32Ty(),
+                                  {buffer, llvm::ConstantPointerNull::get(builder.getPtrTy())});
   builder.CreateBr(done);
   builder.SetInsertPoint(done);
   llvm::PHINode *result = builder.CreatePHI(builder.getInt32Ty(), 2);
@@ -244,7 +307,8 @@ llvm::Value *PtxTarget::launchChild(Builder &builder, llvm::Value *context, cons
   return result;
 }
 
-void PtxTarget::recordFault(Builder &builder, llvm::Value *context, llvm::Value *site, llvm::ArrayRef<llvm::Value *> words) {
+void PtxTarget::recordFault(Builder &builder, llvm::Value *context, llvm::Value *site,
+                            llvm::ArrayRef<llvm::Value *> words) {
   llvm::Value *status = statusOf(builder, context);
   llvm::BasicBlock *write = newBlock(builder), *done = newBlock(builder);
   if (options.standalone) {
@@ -258,13 +322,19 @@ void PtxTarget::recordFault(Builder &builder, llvm::Value *context, llvm::Value 
   }
   llvm::Value *earlier = builder.CreateAtomicRMW(llvm::AtomicRMWInst::Xchg, status, builder.getInt32(1), llvm::Align(4),
                                                  llvm::AtomicOrdering::Monotonic, atomicScope(builder.getContext()));
+  llvm::MDNode *marker = llvm::MDNode::get(builder.getContext(), {});
+  llvm::cast<llvm::Instruction>(earlier)->setMetadata(kFaultAccess, marker);
   builder.CreateCondBr(builder.CreateIsNull(earlier), write, done);
   builder.SetInsertPoint(write);
-  llvm::Value *record = builder.CreateLoad(builder.getPtrTy(kGlobal), field(builder, status, offsetof(DeviceStatus, record)));
-  auto put = [&](llvm::Value *value, size_t offset) { builder.CreateStore(value, field(builder, record, offset)); };
+  llvm::Value *record =
+      builder.CreateLoad(builder.getPtrTy(kGlobal), field(builder, status, offsetof(DeviceStatus, record)));
+  auto put = [&](llvm::Value *value, size_t offset) {
+    builder.CreateStore(value, field(builder, record, offset))->setMetadata(kFaultAccess, marker);
+  };
   put(builder.getInt32(1), offsetof(FaultRecord, isSet));
   put(site, offsetof(FaultRecord, site));
-  put(builder.CreateLoad(builder.getInt32Ty(), field(builder, context, offsetof(KernelState, launch))), offsetof(FaultRecord, launch));
+  put(builder.CreateLoad(builder.getInt32Ty(), field(builder, context, offsetof(KernelState, launch))),
+      offsetof(FaultRecord, launch));
   for (size_t axis = 0; axis < 3; ++axis) {
     put(special(builder, std::string("ctaid_") + "xyz"[axis]), offsetof(FaultRecord, block) + 4 * axis);
     put(special(builder, std::string("tid_") + "xyz"[axis]), offsetof(FaultRecord, thread) + 4 * axis);
@@ -280,12 +350,14 @@ llvm::Value *PtxTarget::hasFailed(Builder &builder, llvm::Value *context, bool c
   llvm::Value *status = statusOf(builder, context);
   if (options.standalone) {
     auto *never = unit.module.getOrInsertGlobal("krn_no_fault", builder.getInt32Ty(), [&] {
-      return new llvm::GlobalVariable(unit.module, builder.getInt32Ty(), true, llvm::GlobalValue::InternalLinkage, builder.getInt32(0), "krn_no_fault",
-                                      nullptr, llvm::GlobalValue::NotThreadLocal, kGlobal);
+      return new llvm::GlobalVariable(unit.module, builder.getInt32Ty(), true, llvm::GlobalValue::InternalLinkage,
+                                      builder.getInt32(0), "krn_no_fault", nullptr, llvm::GlobalValue::NotThreadLocal,
+                                      kGlobal);
     });
     status = builder.CreateSelect(builder.CreateIsNull(status), never, status);
   }
   llvm::LoadInst *flag = builder.CreateLoad(builder.getInt32Ty(), status, changing);
+  flag->setMetadata(kFaultAccess, llvm::MDNode::get(builder.getContext(), {}));
   if (!changing)
     flag->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(builder.getContext(), {}));
   return builder.CreateIsNotNull(flag);

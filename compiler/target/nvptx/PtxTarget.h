@@ -13,20 +13,25 @@ public:
   /// Emits a kernel and those that it launches. Gives its entry's name.
   std::string addKernel(const KernelRequest &request);
 
-  llvm::Value *math(Builder &builder, std::string_view name, llvm::ArrayRef<llvm::Value *> arguments, bool approximate) override;
+  llvm::Value *math(Builder &builder, std::string_view name, llvm::ArrayRef<llvm::Value *> arguments,
+                    bool approximate) override;
   unsigned addressSpace(unsigned declared) const override { return declared; }
   Scalars emit(Builder &builder, llvm::Value *context, const DeviceCall &call) override;
   llvm::Value *staticShared(Builder &builder, llvm::Value *context, uint64_t bytes) override;
-  llvm::Value *launchChild(Builder &builder, llvm::Value *context, const Specialization &child, llvm::ArrayRef<llvm::Value *> arguments,
-                           llvm::ArrayRef<llvm::Value *> shape) override;
-  void recordFault(Builder &builder, llvm::Value *context, llvm::Value *site, llvm::ArrayRef<llvm::Value *> words) override;
+  llvm::Value *launchChild(Builder &builder, llvm::Value *context, const Specialization &child,
+                           llvm::ArrayRef<llvm::Value *> arguments, llvm::ArrayRef<llvm::Value *> shape) override;
+  void recordFault(Builder &builder, llvm::Value *context, llvm::Value *site,
+                   llvm::ArrayRef<llvm::Value *> words) override;
   llvm::Value *poll(Builder &builder, llvm::Value *context) override;
   bool exitThread(Builder &builder) override;
-  llvm::SyncScope::ID atomicScope(llvm::LLVMContext &context) const override { return context.getOrInsertSyncScopeID("device"); }
+  llvm::SyncScope::ID atomicScope(llvm::LLVMContext &context) const override {
+    return context.getOrInsertSyncScopeID("device");
+  }
 
   Unit unit;
   uint64_t mostSharedBytes = 0;
   bool launchesKernels = false;
+  bool threadsInteract = false; ///< Or do anything else whose order or grouping could show.
   std::string error;
 
 private:
@@ -38,6 +43,8 @@ private:
   Scalars multiplyMatrices(Builder &builder, const Scalars &arguments);
 
   PtxOptions options;
+  const LaunchFacts *facts = nullptr;
+  llvm::Value *mergedBlock = nullptr; ///< The user's block whose work is being emitted, where blocks are merged.
   uint64_t sharedBytes = 0;
   llvm::DenseMap<const Specialization *, llvm::Function *> children;
   llvm::SmallVector<const Specialization *> pendingChildren;
