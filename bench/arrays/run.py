@@ -30,6 +30,7 @@ def main() -> None:
     copy_of_three = [1.5 * seconds for seconds in cuda["copy"]]
     print(measure.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]).strip())
     print(f"{options.side**2} Float32s; map! allocates {krn['launch_bytes'][0]:g} bytes on the host per call")
+    print("Host code is compiled, as in a hot loop or @btime; the cold rows start it in the interpreter")
     measure.print_table(
         [
             Comparison("map!(+, c, a, b)", krn["map"], "copy, same bytes", copy_of_three, 0.95),
@@ -45,6 +46,9 @@ def main() -> None:
             Comparison("sum(square; dims=1)", krn["sum_columns"], "PyTorch", torch["sum_columns"], 0.9),
             Comparison("sum(square; dims=2)", krn["sum_rows"], "PyTorch", torch["sum_rows"], 0.9),
             Comparison("map! of 10^6, host time", krn["launch"], "cuLaunchKernel", cuda["launch"], 1 / 1.2),
+            Comparison("c .= 2 .* a .+ 1, cold", krn["scale_cold"], "copy", cuda["copy"], 0.95),
+            Comparison("sum(a), cold", krn["sum_to_host_cold"], "CUB, read back", cuda["sum_to_host"], 0.95),
+            Comparison("sum(a; dims=1), cold", krn["sum_cold"], "CUB", cuda["sum"], 0.95),
         ]
     )
 
