@@ -89,22 +89,22 @@ void Emitter::define(Register target, Item item) {
   Scalars objects = item.hold == Hold::Caller || item.type.isConstant() ? Scalars() : objectsIn(item);
   if (item.hold == Hold::Register)
     count(objects, true);
-  // A temporary's register has been released at the last use of the one before.
-  bool isTemporary = target >= frame->specialization.code->slotCount();
-  if (!isTemporary || frame->values[target].hold != Hold::Caller ||
-      (!objects.empty() && frame->specialization.code->blocks[frame->block].handler != kNoBlock))
-    dropRoots(target);
+  // The slots must exist before they are released, as a loop may come back to this very assignment.
   if (!objects.empty())
     frame->roots.resize(frame->values.size());
-  for (auto [index, object] : llvm::enumerate(objects)) {
-    std::vector<llvm::AllocaInst *> &roots = frame->roots[target];
-    if (index == roots.size()) {
-      roots.push_back(stackSlot(builder, builder.getPtrTy()));
-      Builder(roots.back()->getParent(), std::next(roots.back()->getIterator()))
-          .CreateStore(llvm::ConstantPointerNull::get(builder.getPtrTy()), roots.back());
-    }
-    builder.CreateStore(object, roots[index]);
+  while (!objects.empty() && frame->roots[target].size() < objects.size()) {
+    llvm::AllocaInst *root = frame->roots[target].emplace_back(stackSlot(builder, builder.getPtrTy()));
+    Builder(root->getParent(), std::next(root->getIterator()))
+        .CreateStore(llvm::ConstantPointerNull::get(builder.getPtrTy()), root);
   }
+  // A temporary's register was released at the last use of the one before, unless an exception came between.
+  const Code &code = *frame->specialization.code;
+  bool mayBeAbandoned =
+      !objects.empty() && llvm::any_of(code.blocks, [](const Block &block) { return block.handler != kNoBlock; });
+  if (target < code.slotCount() || frame->values[target].hold != Hold::Caller || mayBeAbandoned)
+    dropRoots(target);
+  for (auto [index, object] : llvm::enumerate(objects))
+    builder.CreateStore(object, frame->roots[target][index]);
   item.hold = objects.empty() ? Hold::Caller : Hold::Register;
   frame->values[target] = std::move(item);
 }

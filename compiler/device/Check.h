@@ -28,7 +28,8 @@ Diagnostic tooMuchShared(uint64_t bytes, Location location);
 struct LaunchSite {
   Location location;
   const CallCase *call; ///< To the builtin `kernel`; null if the arguments' types are not known.
-  bool isCertain;       ///< Neither one of several guesses at unions, nor inside a `try`.
+  bool isCertain;       ///< Not one of several guesses at unions.
+  bool isCaught;        ///< Inside a `try`.
   bool isUsers;         ///< Written with `@cuda`, and not part of an array operation.
 };
 

@@ -41,8 +41,8 @@ private:
       const Caller *user = userCaller();
       bool known = compiles && llvm::all_of(call.arguments, [](Abstract each) { return each.isConcrete(); });
       bool split = llvm::any_of(path, [](const Caller &caller) { return caller.step->cases.size() > 1; });
-      launches.push_back({user ? user->instruction->location : Location(), known ? &call : nullptr,
-                          certain && !split && !isCaught(), launch != path.rend() && &*launch == user});
+      launches.push_back({user ? user->instruction->location : Location(), known ? &call : nullptr, certain && !split,
+                          isCaught(), launch != path.rend() && &*launch == user});
       ++problemCount; // So that another line that launches the same kernel is found too.
     }
   }

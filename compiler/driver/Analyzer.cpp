@@ -187,7 +187,11 @@ void Analyzer::checkLaunch(const LaunchSite &launch) {
     found.emplace_back(DiagnosticKind::InvalidArgument, launch.location, problem);
   const Specialization *root =
       checkKernel(session.inference, types, launch.location, {.warnings = !forCode, .needsValues = forCode}, found);
-  if (launch.isCertain || !hasErrors(found))
+  bool counts = launch.isCertain || !hasErrors(found);
+  // The program may be counting on the error.
+  for (Diagnostic &each : found)
+    each.severity = launch.isCaught ? Severity::Warning : each.severity;
+  if (counts)
     llvm::append_range(diagnostics, found);
   if (root && launch.isUsers && llvm::none_of(kernels, [&](const KernelRequest &old) {
         return old.root == root && old.options.name == options.name;

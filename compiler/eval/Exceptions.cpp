@@ -119,7 +119,8 @@ Value Interpreter::catchPending() {
 }
 
 bool Interpreter::checkHealth() {
-  if (interrupted && mode == Mode::Unrestricted) {
+  // With no stack limit, the compiler is about its own business, which must not be left half done.
+  if (interrupted && mode == Mode::Unrestricted && stackLimit != 0) {
     interrupted = 0;
     return static_cast<bool>(raise("InterruptException"));
   }

@@ -12,6 +12,7 @@ namespace {
 
 /// Interpreting this many calls takes about as long as compiling a loop.
 constexpr uint64_t kHotLoop = 150000;
+constexpr uint64_t kCallsWorthCompiling = 8;
 constexpr uint32_t kHotRecursion = 3000;
 
 using Registers = llvm::SmallVector<Value, 24>;
@@ -65,7 +66,12 @@ Value Interpreter::call(Values arguments, const Value *keywords, const Match **c
   }
   if (mode == Mode::Pure)
     observer->matches.push_back(match);
-  return match->method ? invoke(*match, arguments, keywords) : raiseMethodError(arguments);
+  if (match->method)
+    return invoke(*match, arguments, keywords);
+  raiseMethodError(arguments);
+  if (keywords && !overstepped)
+    pending.diagnostics = {explainMismatch(match->types, side, true, {})};
+  return {};
 }
 
 Value Interpreter::callBase(std::string_view name, Values arguments) {
@@ -135,8 +141,17 @@ Value Interpreter::step(const Code &code, const Instruction &instruction, Values
   case Op::Call: {
     const Value *keywords = instruction.hasKeywords ? &operands.back() : nullptr;
     Values positional = operands.first(operands.size() - instruction.hasKeywords);
-    if (llvm::none_of(instruction.operands, [](Operand operand) { return operand.isSplat; }))
-      return call(positional, keywords, &instruction.lastMatch);
+    if (llvm::none_of(instruction.operands, [](Operand operand) { return operand.isSplat; })) {
+      uint64_t before = ticks;
+      Value result = call(positional, keywords, &instruction.lastMatch);
+      // What compiled code keeps calling is hot too.
+      const Match *match = instruction.lastMatch;
+      if (result && match && !keywords && !match->compiled && ticks - before > kCallsWorthCompiling &&
+          isFor(*match, positional, side) &&
+          (match->recursiveCalls += std::min(ticks - before, kHotLoop / 16)) > kHotLoop)
+        backend->compile(*match);
+      return result;
+    }
     llvm::SmallVector<Value, 8> arguments;
     for (auto [operand, value] : llvm::zip(instruction.operands, positional))
       operand.isSplat ? spread(value, arguments) : arguments.push_back(value);
@@ -283,7 +298,9 @@ Value Interpreter::getGlobal(Binding &binding) {
     return raise({Diagnostic(DiagnosticKind::Unsupported, {}, target->refusal)});
   if (!target || !target->value)
     return raiseUndefined(binding.name, binding.owner);
-  return target->isConstant || mode == Mode::Unrestricted ? target->value : overstep();
+  // What is in a mutable constant, such as `ARGS`, is not known before the program runs.
+  bool known = target->isConstant && (mode != Mode::Contained || isDeeplyImmutable(target->value));
+  return known || mode == Mode::Unrestricted ? target->value : overstep();
 }
 
 bool Interpreter::setGlobal(Binding &binding, Value value, const Value *type, bool constant) {

@@ -63,8 +63,6 @@ void Library::evaluate(const LibraryImage::Entry &entry, Binding *binding) {
   llvm::SaveAndRestore reserve(Interpreter::stackLimit, uintptr_t{0});
   llvm::SaveAndRestore jit(interpreter.jit, JitPolicy::Never);
   llvm::SaveAndRestore allocations(hostAllocations());
-  auto interrupted = Interpreter::interrupted;
-  Interpreter::interrupted = 0;
   const Node &syntax = syntaxOf(entry);
   interpreter.unrestricted([&] {
     if (topLevel.evaluate(syntax, moduleOf(entry)))
@@ -78,7 +76,6 @@ void Library::evaluate(const LibraryImage::Entry &entry, Binding *binding) {
     }
     return Value();
   });
-  Interpreter::interrupted = Interpreter::interrupted | interrupted;
   interpreter.pending = std::move(pending);
 }
 
@@ -98,8 +95,8 @@ void Library::define(Binding &binding) {
   if (value) {
     evaluate(*value, &binding);
     loadedValues.insert(binding.name.text());
-    for (const LibraryImage::Entry *method : std::exchange(waiting[binding.name.text()], {}))
-      offer(*method);
+    for (TypeName *function : std::exchange(waiting[binding.name.text()], {}))
+      function->methodsLoaded = false;
   } else if (isFunction) {
     // A bare definition under the name of one of the compiler's types is a constructor.
     if (const Value &builtin = Module::core().binding(binding.name).value; !builtin || !builtin.asType())
@@ -111,16 +108,15 @@ void Library::define(Binding &binding) {
 }
 
 void Library::addMethods(TypeName &name) {
-  for (const LibraryImage::Entry &entry : image.named(name.name.text()))
-    if (entry.kind == Kind::Method)
-      offer(entry);
-}
-
-void Library::offer(const LibraryImage::Entry &method) {
-  for (LibraryImage::Text guard : method.guards)
-    if (guard.length > 0 && !loadedValues.contains(image[guard]))
-      return waiting[image[guard]].push_back(&method);
-  evaluate(method);
+  auto isMissing = [&](LibraryImage::Text guard) { return guard.length > 0 && !loadedValues.contains(image[guard]); };
+  for (const LibraryImage::Entry &entry : image.named(name.name.text())) {
+    if (entry.kind != Kind::Method)
+      continue;
+    if (auto guard = std::ranges::find_if(entry.guards, isMissing); guard != entry.guards.end())
+      waiting[image[*guard]].insert(&name);
+    else
+      evaluate(entry);
+  }
 }
 
 std::string_view Library::exporterOf(Symbol name) {

@@ -6,6 +6,7 @@
 
 #include <map>
 #include <set>
+#include <unordered_set>
 
 namespace krn {
 
@@ -27,8 +28,6 @@ private:
   Module &moduleOf(const LibraryImage::Entry &entry);
   const Node &syntaxOf(const LibraryImage::Entry &entry);
   void evaluate(const LibraryImage::Entry &entry, Binding *binding = nullptr);
-  /// Adds a method now, or once the types that guard it have been loaded.
-  void offer(const LibraryImage::Entry &method);
 
   std::string storage;
   LibraryImage image;
@@ -37,8 +36,9 @@ private:
   std::vector<Module *> fileModules;
   std::map<std::string, Module *, std::less<>> modules;
   std::set<std::pair<uint32_t, uint32_t>> evaluated;
-  std::set<std::string_view> loadedValues;
-  std::unordered_map<std::string_view, std::vector<const LibraryImage::Entry *>> waiting; ///< By guard.
+  std::unordered_set<std::string_view> loadedValues;
+  /// For each type that is not loaded yet, the functions that have methods for it.
+  std::unordered_map<std::string_view, std::set<TypeName *>> waiting;
 };
 
 } // namespace krn

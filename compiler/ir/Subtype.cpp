@@ -226,7 +226,9 @@ private:
       return tupleEqual(left, right);
     if (right->is(TypeKind::Union))
       return unionEqual(left, right);
-    return subtype(left, right) && isSubtype(known(right), left);
+    // A variable that only the left side's own `where` binds is no solution.
+    return subtype(left, right) && (left->hasFreeVariables || !known(right)->hasFreeVariables) &&
+           isSubtype(known(right), left);
   }
 
   bool tupleEqual(const Type *left, const Type *right) {

@@ -359,7 +359,7 @@ const Node *Parser::parseConcatenation(const Node *type, const Node *first, uint
   Nodes items = oneRow ? rows[0] : Nodes{};
   if (!oneRow)
     for (Nodes &row : rows)
-      items.push_back(row.size() == 1 ? row[0] : makeNode(Head::Row, row[0]->location, std::move(row)));
+      items.push_back(row.size() == 1 ? row[0] : makeNode(Head::Row, row[0]->location, row));
   if (type)
     items.insert(items.begin(), type);
   Head head = closer == TokenKind::RightBrace ? Head::BracesCat

@@ -195,10 +195,24 @@ private:
     std::atomic<uint64_t> next = 0;
     if (sanitizer)
       sanitizer->startLaunch(grid.shape);
-#pragma omp parallel if (blocks > 1 && !sanitizer)
-    for (uint64_t first = next.fetch_add(claim); first < blocks && !run.failed; first = next.fetch_add(claim))
+    auto runClaim = [&] {
+      uint64_t first = next.fetch_add(claim);
       for (uint64_t block = first; block < std::min(first + claim, blocks) && !run.failed; ++block)
         BlockRunner::current().run(grid, run, block);
+      return first + claim < blocks && !run.failed;
+    };
+    // Waking the other cores takes longer than a small launch. Blocks that may wait for one another all need to run,
+    // though.
+    constexpr uint64_t kSmallLaunch = 16384;
+    bool alone = blocks == 1 || sanitizer;
+    if (!alone && !grid.code->isCooperative && blocks <= kSmallLaunch / grid.shape.threads()) {
+      Clock::time_point start = Clock::now();
+      runClaim();
+      alone = (Clock::now() - start) * blocks < std::chrono::microseconds(200);
+    }
+#pragma omp parallel if (!alone)
+    while (runClaim()) {
+    }
   }
 
   CpuRun &run = currentRun();

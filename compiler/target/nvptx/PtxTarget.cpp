@@ -184,9 +184,10 @@ Scalars PtxTarget::multiplyMatrices(Builder &builder, const Scalars &arguments) 
   constexpr int kFirstWithThisShape = 80;
   if (options.capability < kFirstWithThisShape)
     error = "WMMA needs a GPU of compute capability 8.0 or later";
-  Scalars operands = arguments, result;
-  for (llvm::Value *&operand : llvm::MutableArrayRef(operands).take_front(6))
-    operand = builder.CreateBitCast(operand, llvm::FixedVectorType::get(builder.getHalfTy(), 2));
+  Scalars operands, result;
+  llvm::Type *halves = llvm::FixedVectorType::get(builder.getHalfTy(), 2);
+  for (llvm::Value *argument : arguments)
+    operands.push_back(argument->getType()->isFloatTy() ? argument : builder.CreateBitCast(argument, halves));
   llvm::Value *sums = unit.call(
       builder, "llvm.nvvm.mma.m16n8k16.row.col.f32.f32",
       llvm::StructType::get(builder.getContext(), llvm::SmallVector<llvm::Type *>(4, builder.getFloatTy())), operands);
