@@ -62,6 +62,6 @@ config.environment["PATH"] = search_path
 config.available_features.add("gpu" if device == "gpu" else "cpu-device")
 if jit:
     config.available_features.add("jit-always")
-for tool in ("ptxas", "nvcc"):
+for tool in ("ptxas", "nvcc", "nvdisasm"):
     if shutil.which(tool, path=search_path):
         config.available_features.add(tool)
