@@ -82,6 +82,8 @@ std::optional<std::string> LineReader::read(const std::string &newPrompt) {
     return std::getline(std::cin, line) ? std::optional(line) : std::nullopt;
   prompt = newPrompt;
   int count = 0;
+  // Before the prompt shows, so that the terminal does not act on a control key typed right after it.
+  el_set(editor, EL_PREP_TERM, 1);
   if (const char *line = el_gets(editor, &count))
     return llvm::StringRef(line).rtrim('\n').str();
   std::puts("");

@@ -41,15 +41,18 @@ std::vector<std::string> completions(std::string_view word) {
   return matches;
 }
 
-void showHelp(Session &session, llvm::StringRef path) {
+/// Gives false after reporting an error.
+bool showHelp(Session &session, llvm::StringRef path) {
   auto [outer, name] =
       path.contains('.') && path.size() > 1 ? path.rsplit('.') : std::pair(llvm::StringRef("Main"), path);
   Value owner = valueOfPath(outer);
   const Binding *binding =
       owner.type() == core.module ? Module::fromValue(owner).binding(Symbol(name)).resolve() : nullptr;
-  if (!binding || !binding->value)
-    return report(Diagnostic(DiagnosticKind::UndefinedName, {}, ticked(path) + " is not defined")
-                      .help(suggestionFor(Symbol(name), Module::main())));
+  if (!binding || !binding->value) {
+    report(Diagnostic(DiagnosticKind::UndefinedName, {}, ticked(path) + " is not defined")
+               .help(suggestionFor(Symbol(name), Module::main())));
+    return false;
+  }
   std::string text = binding->owner->isLibrary()
                          ? LibraryLoader::instance->documentation(*binding->owner, binding->name)
                          : session.topLevel->documentation(*binding);
@@ -59,6 +62,7 @@ void showHelp(Session &session, llvm::StringRef path) {
       text += "\n  " + signatureText(*method);
   }
   std::printf("%s\n", llvm::StringRef(text).rtrim().str().c_str());
+  return true;
 }
 
 /// Gives false after reporting an error.
@@ -103,7 +107,7 @@ int runRepl(Session &session) {
     input += line.value_or("") + "\n";
     llvm::StringRef trimmed = llvm::StringRef(input).trim();
     if (trimmed.consume_front("?")) {
-      showHelp(session, trimmed.trim());
+      failed |= !trimmed.empty() && !showHelp(session, trimmed.trim());
     } else if (!trimmed.empty()) {
       const SourceFile &source = addSource("REPL[" + std::to_string(count) + "]", input);
       ParsedFile parsed = parse(source);

@@ -61,6 +61,8 @@ void Inference::inferCall(const Instruction &instruction, Step &step, Side side,
 }
 
 void Inference::inferCase(CallCase &call, Side side, bool inbounds) {
+  if (analyzing && call.arguments.size() > 1 && call.arguments[0].type() == builtinValue(Builtin::CallCompiled).type())
+    call.arguments.erase(call.arguments.begin());
   if (call.arguments[0].isAny())
     return;
   if (call.builtin = call.arguments[0].type()->name->builtin;
