@@ -80,14 +80,15 @@ bool TopLevel::defineConstructors(const Node &node, TypeName &name, const Nodes 
     return true;
   // The default constructors: `S{T}(a, b)` converts its arguments, and `S(a::T, b::Int)` takes them as they are.
   const Node &header = node[1].is(Head::Subtype) ? node[1][0] : node[1];
-  Location location = header.location;
-  auto converting = std::make_shared<FunctionSyntax>(FunctionSyntax{.location = location, .callee = &header});
+  // Their code has no place, so that an error in it is reported at the call.
+  Location location;
+  auto converting = std::make_shared<FunctionSyntax>(FunctionSyntax{.location = header.location, .callee = &header});
   if (header.is(Head::Curly)) {
     converting->typeVariables.assign(header.args.begin() + 1, header.args.end());
     Nodes applied{makeConstant(typeValue(name.wrapper), location)};
     for (const Node *variable : converting->typeVariables)
       applied.push_back(makeName(analyzeTypeVariable(*variable).name, location));
-    converting->callee = withArgs(header, applied);
+    converting->callee = makeNode(Head::Curly, location, applied);
   }
   auto exact = std::make_shared<FunctionSyntax>(*converting);
   Nodes items, converted{makeName(KRN_SYMBOL("new"), location)};

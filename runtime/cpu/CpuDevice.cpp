@@ -205,10 +205,14 @@ private:
     // though.
     constexpr uint64_t kSmallLaunch = 16384;
     bool alone = blocks == 1 || sanitizer;
-    if (!alone && !grid.code->isCooperative && blocks <= kSmallLaunch / grid.shape.threads()) {
+    if (!alone && !grid.code->isCooperative && blocks <= kSmallLaunch / grid.shape.threads() &&
+        !slowKernels.contains(grid.code)) {
       Clock::time_point start = Clock::now();
       runClaim();
-      alone = (Clock::now() - start) * blocks < std::chrono::microseconds(200);
+      Clock::duration estimate = (Clock::now() - start) * blocks;
+      alone = estimate < std::chrono::microseconds(200);
+      if (estimate > std::chrono::milliseconds(5))
+        slowKernels.insert(grid.code);
     }
 #pragma omp parallel if (!alone)
     while (runClaim()) {
@@ -219,6 +223,7 @@ private:
   std::optional<Sanitizer> sanitizer;
   std::unordered_map<Address, uint64_t> sizes;
   std::vector<std::pair<uint64_t, void *>> spares;
+  std::set<const CpuKernelCode *> slowKernels; ///< Worth all the cores even in a small launch.
   uint64_t used = 0;
   Stream streams = 0;
 };

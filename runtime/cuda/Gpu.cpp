@@ -16,10 +16,11 @@ namespace {
 
 #define KRN_DRIVER_FUNCTIONS(X)                                                                                        \
   X(cuInit)                                                                                                            \
-  X(cuDriverGetVersion) X(cuGetErrorName) X(cuGetErrorString) X(cuDeviceGet) X(cuDeviceGetCount) X(cuDeviceGetName)    \
-      X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) X(cuCtxSynchronize) X(cuCtxSetLimit)      \
-          X(cuCtxGetLimit) X(cuDeviceGetDefaultMemPool) X(cuMemPoolSetAttribute) X(cuMemPoolGetAttribute)              \
-              X(cuMemPoolTrimTo) X(cuMemGetInfo) X(cuMemAlloc) X(cuMemHostAlloc) X(cuMemAllocAsync) X(cuMemFreeAsync)  \
+  X(cuDriverGetVersion)                                                                                                \
+  X(cuGetErrorName) X(cuGetErrorString) X(cuDeviceGet) X(cuDeviceGetCount) X(cuDeviceGetName) X(cuDeviceGetAttribute)  \
+      X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) X(cuCtxSynchronize) X(cuCtxSetLimit) X(cuCtxGetLimit)             \
+          X(cuDeviceGetDefaultMemPool) X(cuMemPoolSetAttribute) X(cuMemPoolGetAttribute) X(cuMemPoolTrimTo)            \
+              X(cuMemGetInfo) X(cuMemAlloc) X(cuMemHostAlloc) X(cuMemAllocAsync) X(cuMemFreeAsync)                     \
                   X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync) X(cuMemsetD8Async)                    \
                       X(cuMemsetD16Async) X(cuMemsetD32Async) X(cuStreamCreate) X(cuStreamDestroy)                     \
                           X(cuStreamSynchronize) X(cuStreamWaitEvent) X(cuEventCreate) X(cuEventDestroy)               \
@@ -82,7 +83,8 @@ public:
     check(api.cuDeviceGetDefaultMemPool(&pool, device));
     cuuint64_t keepAll = UINT64_MAX;
     check(api.cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keepAll));
-    check(api.cuMemHostAlloc(reinterpret_cast<void **>(&faultRecord), sizeof(FaultRecord), CU_MEMHOSTALLOC_DEVICEMAP));
+    check(api.cuMemHostAlloc(&pinned, kPinnedBytes + sizeof(FaultRecord), CU_MEMHOSTALLOC_DEVICEMAP));
+    faultRecord = reinterpret_cast<FaultRecord *>(static_cast<char *>(pinned) + kPinnedBytes);
     statusAddress = allocate(sizeof(DeviceStatus), 0);
     clearFault();
   }
@@ -127,8 +129,12 @@ public:
     check(api.cuMemcpyHtoDAsync(to, from, bytes, streamOf(stream)));
   }
   void download(void *to, Address from, uint64_t bytes, Stream stream) override {
-    check(api.cuMemcpyDtoHAsync(to, from, bytes, streamOf(stream)));
+    // A small result, such as a sum, arrives sooner in pinned memory.
+    void *landing = bytes <= kPinnedBytes ? pinned : to;
+    check(api.cuMemcpyDtoHAsync(landing, from, bytes, streamOf(stream)));
     synchronize(stream);
+    if (landing != to)
+      std::memcpy(to, landing, bytes);
   }
   void copy(Address to, Address from, uint64_t bytes, Stream stream) override {
     if (std::max(to, from) - std::min(to, from) >= bytes)
@@ -289,6 +295,8 @@ private:
   CUdevice device = 0;
   CUcontext context = nullptr;
   CUmemoryPool pool = nullptr;
+  static constexpr size_t kPinnedBytes = 2048;
+  void *pinned = nullptr;
   FaultRecord *faultRecord = nullptr;
   Address statusAddress = 0;
 };
