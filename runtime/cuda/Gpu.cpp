@@ -14,21 +14,19 @@
 namespace krn {
 namespace {
 
-#define KRN_DRIVER_FUNCTIONS(X)                                                                                        \
-  X(cuInit)                                                                                                            \
-  X(cuDriverGetVersion)                                                                                                \
-  X(cuGetErrorName) X(cuGetErrorString) X(cuDeviceGet) X(cuDeviceGetCount) X(cuDeviceGetName) X(cuDeviceGetAttribute)  \
-      X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) X(cuCtxSynchronize) X(cuCtxSetLimit) X(cuCtxGetLimit)             \
-          X(cuDeviceGetDefaultMemPool) X(cuMemPoolSetAttribute) X(cuMemPoolGetAttribute) X(cuMemPoolTrimTo)            \
-              X(cuMemGetInfo) X(cuMemAlloc) X(cuMemHostAlloc) X(cuMemAllocAsync) X(cuMemFreeAsync)                     \
-                  X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync) X(cuMemsetD8Async)                    \
-                      X(cuMemsetD16Async) X(cuMemsetD32Async) X(cuStreamCreate) X(cuStreamDestroy)                     \
-                          X(cuStreamSynchronize) X(cuStreamWaitEvent) X(cuEventCreate) X(cuEventDestroy)               \
-                              X(cuEventRecord) X(cuEventSynchronize) X(cuEventQuery) X(cuModuleLoadDataEx)             \
-                                  X(cuModuleUnload) X(cuModuleGetFunction) X(cuLinkCreate) X(cuLinkAddData)            \
-                                      X(cuLinkAddFile) X(cuLinkComplete) X(cuLinkDestroy) X(cuFuncGetAttribute)        \
-                                          X(cuFuncSetAttribute) X(cuLaunchKernel) X(cuOccupancyMaxPotentialBlockSize)  \
-                                              X(cuOccupancyMaxActiveBlocksPerMultiprocessor)
+// clang-format off
+#define KRN_DRIVER_FUNCTIONS(X) \
+  X(cuInit) X(cuDriverGetVersion) X(cuGetErrorName) X(cuGetErrorString) X(cuDeviceGet) X(cuDeviceGetCount) \
+  X(cuDeviceGetName) X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) X(cuCtxSynchronize) \
+  X(cuCtxSetLimit) X(cuCtxGetLimit) X(cuDeviceGetDefaultMemPool) X(cuMemPoolSetAttribute) X(cuMemPoolGetAttribute) \
+  X(cuMemPoolTrimTo) X(cuMemGetInfo) X(cuMemAlloc) X(cuMemHostAlloc) X(cuMemAllocAsync) X(cuMemFreeAsync) \
+  X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync) X(cuMemsetD8Async) X(cuMemsetD16Async) \
+  X(cuMemsetD32Async) X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamWaitEvent) \
+  X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventSynchronize) X(cuEventQuery) X(cuModuleLoadDataEx) \
+  X(cuModuleUnload) X(cuModuleGetFunction) X(cuLinkCreate) X(cuLinkAddData) X(cuLinkAddFile) X(cuLinkComplete) \
+  X(cuLinkDestroy) X(cuFuncGetAttribute) X(cuFuncSetAttribute) X(cuLaunchKernel) \
+  X(cuOccupancyMaxPotentialBlockSize) X(cuOccupancyMaxActiveBlocksPerMultiprocessor)
+// clang-format on
 
 // cuda.h maps each name to its current version, so the names are expanded before they become text.
 #define KRN_TEXT(name) #name

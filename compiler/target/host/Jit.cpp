@@ -5,6 +5,7 @@
 
 #include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Support/TimeProfiler.h>
 #include <llvm/Target/TargetMachine.h>
@@ -36,6 +37,8 @@ struct Engine {
 
   Engine() {
     llvm::TimeTraceScope timing("StartJit");
+    // A loop that sums floats can still do the rest of its work on vectors, and add the results up in their order.
+    llvm::cl::getRegisteredOptions()["force-ordered-reductions"]->addOccurrence(0, "", "true");
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
     orc::JITTargetMachineBuilder host = llvm::cantFail(orc::JITTargetMachineBuilder::detectHost());

@@ -4,7 +4,10 @@
 #include "target/nvptx/PtxTarget.h"
 
 #include <llvm/Analysis/CFG.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/PatternMatch.h>
 #include <llvm/IRReader/IRReader.h>
 #include <llvm/Linker/Linker.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -66,6 +69,38 @@ std::string linkLibdevice(llvm::Module &module) {
   return missing == module.end() ? "" : path + " has no function " + missing->getName().str();
 }
 
+/// Does the negations, magnitudes, minima and maxima of 8- and 16-bit integers in 32 bits. CUDA 13.0 on sm_90 gets
+/// `neg.s16` and `abs.s16` of -32768 wrong, and a comparison after `max.u16` (lang-tests/numbers/short_integers.krn, on
+/// a GPU).
+void widenShortIntegers(llvm::Function &function) {
+  using namespace llvm::PatternMatch;
+  for (llvm::Instruction &narrow : llvm::make_early_inc_range(llvm::instructions(function))) {
+    auto *extreme = llvm::dyn_cast<llvm::MinMaxIntrinsic>(&narrow);
+    llvm::Value *operand = nullptr;
+    bool negates = match(&narrow, m_Neg(m_Value(operand)));
+    if (!(narrow.getType()->isIntegerTy(8) || narrow.getType()->isIntegerTy(16)) ||
+        !(extreme || negates || match(&narrow, m_Intrinsic<llvm::Intrinsic::abs>(m_Value(operand)))))
+      continue;
+    Builder builder(&narrow);
+    llvm::Type *word = builder.getInt32Ty();
+    // Empty assembly, which keeps LLVM's back end from narrowing the operation again.
+    auto hidden = [&](llvm::Value *value) {
+      return builder.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(word, {word}, false), "", "=r,0", false),
+                                {value});
+    };
+    auto widened = [&](llvm::Value *value) {
+      return builder.CreateIntCast(value, word, !extreme || extreme->isSigned());
+    };
+    llvm::Value *wide =
+        extreme   ? builder.CreateBinaryIntrinsic(extreme->getIntrinsicID(), hidden(widened(extreme->getLHS())),
+                                                  widened(extreme->getRHS()))
+        : negates ? builder.CreateNeg(hidden(widened(operand)))
+                  : builder.CreateBinaryIntrinsic(llvm::Intrinsic::abs, hidden(widened(operand)), builder.getFalse());
+    narrow.replaceAllUsesWith(builder.CreateTrunc(hidden(wide), narrow.getType()));
+    narrow.eraseFromParent();
+  }
+}
+
 bool usesAtomicsOrCalls(const llvm::Function &entry) {
   return llvm::any_of(llvm::instructions(entry), [](const llvm::Instruction &each) {
     auto *call = llvm::dyn_cast<llvm::CallBase>(&each);
@@ -107,6 +142,7 @@ CompiledKernels compileToPtx(llvm::ArrayRef<KernelRequest> kernels, const PtxOpt
   if (!result.error.empty())
     return result;
   optimize(module, machine, true);
+  llvm::for_each(module, widenShortIntegers);
   result.mergeable = independent && isShort(*module.getFunction(result.names[0]));
   result.image = {.name = result.names[0],
                   .ptx = options.stopAtLlvm ? toString(module) : emitCode(module, machine, true),
