@@ -13,21 +13,22 @@ namespace krn {
 // clang-format off
 #define KRN_HEADS(X) \
   X(Call, "call") X(Parameters, "parameters") X(Kw, "kw") X(Assign, "=") X(DotAssign, ".=") X(Dot, ".") \
-  X(Ref, "ref") X(Tuple, "tuple") X(Block, "block") X(If, "if") X(ElseIf, "elseif") X(And, "&&") X(Or, "||") \
-  X(DotAnd, ".&&") X(DotOr, ".||") X(Comparison, "comparison") X(While, "while") X(For, "for") X(Let, "let") \
-  X(Return, "return") X(Break, "break") X(Continue, "continue") X(Function, "function") X(Lambda, "->") \
-  X(Do, "do") X(Macro, "macro") X(MacroCall, "macrocall") X(Decl, "::") X(Where, "where") X(Supertype, ">:") \
-  X(Splat, "...") X(Adjoint, "'") X(Interpolation, "string") X(Vect, "vect") X(Vcat, "vcat") X(Hcat, "hcat") \
-  X(Row, "row") X(Ncat, "ncat") X(TypedVcat, "typed_vcat") X(TypedHcat, "typed_hcat") X(TypedNcat, "typed_ncat") \
-  X(Braces, "braces") X(BracesCat, "bracescat") X(Comprehension, "comprehension") \
-  X(TypedComprehension, "typed_comprehension") X(Generator, "generator") X(Filter, "filter") X(Flatten, "flatten") \
-  X(Quote, "quote") X(Inert, "inert") X(Unquote, "$") X(Escape, "escape") X(Const, "const") X(Global, "global") \
-  X(Local, "local") X(Outer, "outer") X(Struct, "struct") X(Abstract, "abstract") X(Module, "module") \
-  X(Using, "using") X(Import, "import") X(Export, "export") X(Public, "public") X(ImportList, ":") X(As, "as") \
+  X(Ref, "ref") X(Curly, "curly") X(Tuple, "tuple") X(Block, "block") X(If, "if") X(ElseIf, "elseif") \
+  X(And, "&&") X(Or, "||") X(DotAnd, ".&&") X(DotOr, ".||") X(Comparison, "comparison") X(While, "while") \
+  X(For, "for") X(Let, "let") X(Try, "try") X(Return, "return") X(Break, "break") X(Continue, "continue") \
+  X(Function, "function") X(Lambda, "->") X(Do, "do") X(Macro, "macro") X(MacroCall, "macrocall") \
+  X(Decl, "::") X(Where, "where") X(Subtype, "<:") X(Supertype, ">:") X(Splat, "...") X(Adjoint, "'") \
+  X(Interpolation, "string") X(Vect, "vect") X(Vcat, "vcat") X(Hcat, "hcat") X(Row, "row") X(Ncat, "ncat") \
+  X(TypedVcat, "typed_vcat") X(TypedHcat, "typed_hcat") X(TypedNcat, "typed_ncat") X(Braces, "braces") \
+  X(BracesCat, "bracescat") X(Comprehension, "comprehension") X(TypedComprehension, "typed_comprehension") \
+  X(Generator, "generator") X(Filter, "filter") X(Flatten, "flatten") X(Quote, "quote") X(Inert, "inert") \
+  X(Unquote, "$") X(Escape, "escape") X(Const, "const") X(Global, "global") X(Local, "local") X(Outer, "outer") \
+  X(Struct, "struct") X(Abstract, "abstract") X(Primitive, "primitive") X(Module, "module") X(Using, "using") \
+  X(Import, "import") X(Export, "export") X(Public, "public") X(ImportList, ":") X(As, "as") \
   X(TopLevel, "toplevel") X(TryFinally, "tryfinally") /* opens no scope */ \
-  /* What the compiler's own macros leave behind. */ X(Inbounds, "inbounds") X(BoundsCheck, "boundscheck") \
-  X(IsDefined, "isdefined") X(Attribute, "attribute") /* (name, definition) */ X(Doc, "doc") \
-  /* (text, definition) */
+  /* What the compiler's own macros leave behind. */ \
+  X(Inbounds, "inbounds") X(BoundsCheck, "boundscheck") X(IsDefined, "isdefined") \
+  X(Attribute, "attribute") /* (name, definition) */ X(Doc, "doc") /* (text, definition) */
 // clang-format on
 
 enum class Head : uint8_t {
