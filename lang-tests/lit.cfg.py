@@ -55,8 +55,8 @@ for name in ("CUDA_HOME", "CUDA_PATH", "CUDA_VISIBLE_DEVICES"):
     if name in os.environ:
         config.environment[name] = os.environ[name]
 
-toolkit = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda"
-search_path = os.pathsep.join(["/usr/lib/llvm-22/bin", config.environment["PATH"], f"{toolkit}/bin"])
+config.toolkit = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda"
+search_path = os.pathsep.join(["/usr/lib/llvm-22/bin", config.environment["PATH"], f"{config.toolkit}/bin"])
 config.environment["PATH"] = search_path
 
 config.available_features.add("gpu" if device == "gpu" else "cpu-device")

@@ -1,0 +1,307 @@
+// A stand-in for the NVIDIA driver, libcuda.so.1. Device memory is host memory, linking gives back the PTX, and a
+// launch does nothing. These environment variables steer it:
+//
+//   MOCK_LOG=1           print each link, load, unload and launch to standard error
+//   MOCK_VERSION=11000   the CUDA version (default 13000), which decides the functions and the PTX that it has
+//   MOCK_INIT_ERROR=100  what cuInit returns; 100 says that there is no device
+//   MOCK_CAPABILITY=61   the chip (default 90)
+//   MOCK_REGISTERS=128   of each kernel's threads (default 32), which limits the size of a block
+//   MOCK_CRASH_AT=2      this launch makes an illegal access, which the next wait finds and every later call reports
+#define _GNU_SOURCE
+
+#include <cuda.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define TOTAL_MEMORY ((size_t)80 << 30)
+#define ALIGNMENT 256
+#define MULTIPROCESSORS 132
+
+struct CUfunc_st {
+  CUmodule module;
+  char name[128];
+};
+struct CUmod_st {
+  int number;
+  char *ptx;
+  struct CUfunc_st function;
+};
+struct CUlinkState_st {
+  char *ptx, *errorLog;
+  size_t errorLogBytes;
+};
+struct CUevent_st {
+  double milliseconds;
+};
+
+static bool logging;
+static int registers, crashAt, launches, modules;
+static size_t usedMemory, limits[CU_LIMIT_MAX];
+static CUresult status; ///< Of the context: once an error, always that error.
+
+static int setting(const char *name, int otherwise) { return getenv(name) ? atoi(getenv(name)) : otherwise; }
+static int version(void) { return setting("MOCK_VERSION", 13000); }
+static int capability(void) { return setting("MOCK_CAPABILITY", 90); }
+static int maxThreads(void) { return registers <= 64 ? 1024 : 65536 / registers / 128 * 128; }
+
+#define LOG(...) (void)(logging && fprintf(stderr, "mock: " __VA_ARGS__))
+/// The body of a function that only gives a result.
+#define GIVE(place, value) return *(place) = (value), CUDA_SUCCESS
+
+// The driver and the device.
+
+CUresult cuInit(unsigned flags) {
+  logging = setting("MOCK_LOG", 0);
+  registers = setting("MOCK_REGISTERS", 32);
+  crashAt = setting("MOCK_CRASH_AT", 0);
+  return setting("MOCK_INIT_ERROR", CUDA_SUCCESS);
+}
+
+static CUresult describe(CUresult error, const char **name, const char **text) {
+#define CASE(code, words)                                                                                              \
+  if (error == code)                                                                                                   \
+  return *name = #code, *text = words, CUDA_SUCCESS
+  CASE(CUDA_ERROR_OUT_OF_MEMORY, "out of memory");
+  CASE(CUDA_ERROR_NO_DEVICE, "no device");
+  CASE(CUDA_ERROR_INVALID_IMAGE, "invalid image");
+  CASE(CUDA_ERROR_INVALID_PTX, "invalid PTX");
+  CASE(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "unsupported PTX version");
+  CASE(CUDA_ERROR_NOT_FOUND, "not found");
+  CASE(CUDA_ERROR_ILLEGAL_ADDRESS, "illegal address");
+  CASE(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, "launch out of resources");
+  CASE(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, "driver mismatch");
+  CASE(CUDA_ERROR_UNKNOWN, "unknown error");
+  return *name = *text = NULL, CUDA_ERROR_INVALID_VALUE;
+}
+CUresult cuGetErrorName(CUresult error, const char **name) { return describe(error, name, &(const char *){0}); }
+CUresult cuGetErrorString(CUresult error, const char **text) { return describe(error, &(const char *){0}, text); }
+
+CUresult cuDriverGetVersion(int *result) { GIVE(result, version()); }
+CUresult cuDeviceGetCount(int *count) { GIVE(count, 1); }
+CUresult cuDeviceGet(CUdevice *device, int ordinal) { GIVE(device, ordinal); }
+CUresult cuDeviceGetName(char *name, int bytes, CUdevice device) {
+  snprintf(name, bytes, "Mock GPU");
+  return CUDA_SUCCESS;
+}
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+  switch (attribute) {
+  case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
+  case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X:
+  case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y: GIVE(value, 1024);
+  case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z: GIVE(value, 64);
+  case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X: GIVE(value, INT32_MAX);
+  case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y:
+  case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z: GIVE(value, 65535);
+  case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: GIVE(value, 48 << 10);
+  case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: GIVE(value, 227 << 10);
+  case CU_DEVICE_ATTRIBUTE_WARP_SIZE: GIVE(value, 32);
+  case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: GIVE(value, MULTIPROCESSORS);
+  case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: GIVE(value, 2048);
+  case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: GIVE(value, capability() / 10);
+  case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: GIVE(value, capability() % 10);
+  default: GIVE(value, 0);
+  }
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) { GIVE(context, (CUcontext)&status); }
+CUresult cuCtxSetCurrent(CUcontext context) { return CUDA_SUCCESS; }
+CUresult cuCtxSetLimit(CUlimit limit, size_t value) { GIVE(&limits[limit], value); }
+CUresult cuCtxGetLimit(size_t *value, CUlimit limit) { GIVE(value, limits[limit]); }
+CUresult cuCtxSynchronize(void) {
+  return status = crashAt > 0 && launches >= crashAt ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS;
+}
+
+// Memory. Each block starts with its size.
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
+  void *block;
+  if (status)
+    return status;
+  if (bytes > TOTAL_MEMORY - usedMemory || posix_memalign(&block, ALIGNMENT, ALIGNMENT + bytes))
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  usedMemory += *(size_t *)block = bytes;
+  GIVE(address, (CUdeviceptr)block + ALIGNMENT);
+}
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+  size_t *block = (size_t *)(address - ALIGNMENT);
+  usedMemory -= *block;
+  free(block);
+  return status;
+}
+
+// Memory pools came with CUDA 11.2. Before that, looking this function up gives null.
+static CUresult allocateAsync(CUdeviceptr *address, size_t bytes, CUstream stream) {
+  return cuMemAlloc(address, bytes);
+}
+static __typeof__(&allocateAsync) findAllocateAsync(void) { return version() >= 11020 ? allocateAsync : NULL; }
+CUresult cuMemAllocAsync(CUdeviceptr *, size_t, CUstream) __attribute__((ifunc("findAllocateAsync")));
+
+CUresult cuMemHostAlloc(void **memory, size_t bytes, unsigned flags) { GIVE(memory, calloc(1, bytes)); }
+CUresult cuMemGetInfo(size_t *available, size_t *total) {
+  *total = TOTAL_MEMORY;
+  GIVE(available, TOTAL_MEMORY - usedMemory);
+}
+CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *pool, CUdevice device) { GIVE(pool, (CUmemoryPool)&usedMemory); }
+CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void *value) { return status; }
+CUresult cuMemPoolGetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void *value) {
+  GIVE((cuuint64_t *)value, usedMemory);
+}
+CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t bytes) { return status; }
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
+  return memcpy((void *)to, from, bytes), status;
+}
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return memcpy(to, (void *)from, bytes), status;
+}
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return memcpy((void *)to, (void *)from, bytes), status;
+}
+static CUresult fill(CUdeviceptr to, uint32_t pattern, size_t width, size_t count) {
+  for (size_t i = 0; i < count; ++i)
+    memcpy((char *)to + i * width, &pattern, width);
+  return status;
+}
+CUresult cuMemsetD8Async(CUdeviceptr to, uint8_t value, size_t n, CUstream stream) { return fill(to, value, 1, n); }
+CUresult cuMemsetD16Async(CUdeviceptr to, uint16_t value, size_t n, CUstream stream) { return fill(to, value, 2, n); }
+CUresult cuMemsetD32Async(CUdeviceptr to, uint32_t value, size_t n, CUstream stream) { return fill(to, value, 4, n); }
+
+// Streams and events. All work is done by the time that its call returns.
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) { GIVE(stream, malloc(1)); }
+CUresult cuStreamDestroy(CUstream stream) { return free(stream), status; }
+CUresult cuStreamSynchronize(CUstream stream) { return cuCtxSynchronize(); }
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) { return status; }
+CUresult cuEventCreate(CUevent *event, unsigned flags) { GIVE(event, calloc(1, sizeof **event)); }
+CUresult cuEventDestroy(CUevent event) { return free(event), status; }
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  event->milliseconds = now.tv_sec * 1e3 + now.tv_nsec / 1e6;
+  return status;
+}
+CUresult cuEventSynchronize(CUevent event) { return cuCtxSynchronize(); }
+CUresult cuEventQuery(CUevent event) { return status; }
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
+  GIVE(milliseconds, end->milliseconds - start->milliseconds);
+}
+
+// Linking and loading.
+
+static struct CUlinkState_st withOptions(unsigned count, const CUjit_option *options, void **values) {
+  struct CUlinkState_st link = {0};
+  for (unsigned i = 0; i < count; ++i)
+    if (options[i] == CU_JIT_ERROR_LOG_BUFFER)
+      link.errorLog = values[i];
+    else if (options[i] == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)
+      link.errorLogBytes = (size_t)values[i];
+  return link;
+}
+
+/// Refuses what is not whole PTX text, and PTX that is too new for the driver or the chip.
+static CUresult checkPtx(const char *ptx, const struct CUlinkState_st *link) {
+  int major, minor, target, depth = 0;
+  for (const unsigned char *c = (const unsigned char *)ptx; *c; ++c) {
+    if ((*c < ' ' && *c != '\t' && *c != '\n') || *c == 0xFF)
+      return CUDA_ERROR_INVALID_IMAGE;
+    depth += (*c == '{') - (*c == '}');
+  }
+  const char *header = strstr(ptx, "\n.version ");
+  if (!header || sscanf(header, " .version %d.%d .target sm_%d", &major, &minor, &target) != 3 || depth != 0)
+    return CUDA_ERROR_INVALID_IMAGE;
+  // PTX 7.8 came with CUDA 11.8, and 9.0 with 13.0.
+  if (1000 * (major + 4) + 10 * minor > version()) {
+    snprintf(link->errorLog, link->errorLogBytes, "Unsupported .version %d.%d", major, minor);
+    return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+  }
+  return target > capability() ? CUDA_ERROR_INVALID_PTX : status;
+}
+
+static const char *firstEntry(const char *ptx) {
+  static char name[128];
+  const char *entry = strstr(ptx, ".entry ");
+  return entry && sscanf(entry, ".entry %127[^(]", name) == 1 ? name : "nothing";
+}
+
+CUresult cuLinkCreate(unsigned count, CUjit_option *options, void **values, CUlinkState *link) {
+  *link = malloc(sizeof **link);
+  GIVE(*link, withOptions(count, options, values));
+}
+CUresult cuLinkAddData(CUlinkState link, CUjitInputType type, void *data, size_t bytes, const char *name,
+                       unsigned count, CUjit_option *options, void **values) {
+  link->ptx = strndup(data, bytes);
+  return checkPtx(link->ptx, link);
+}
+CUresult cuLinkAddFile(CUlinkState link, CUjitInputType type, const char *path, unsigned count, CUjit_option *options,
+                       void **values) {
+  LOG("add %s\n", path);
+  return status;
+}
+CUresult cuLinkComplete(CUlinkState link, void **image, size_t *bytes) {
+  LOG("link %s\n", firstEntry(link->ptx));
+  *bytes = strlen(link->ptx) + 1;
+  GIVE(image, link->ptx);
+}
+CUresult cuLinkDestroy(CUlinkState link) { return free(link->ptx), free(link), CUDA_SUCCESS; }
+
+CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count, CUjit_option *options, void **values) {
+  struct CUlinkState_st link = withOptions(count, options, values);
+  CUresult result = checkPtx(image, &link);
+  if (result) {
+    LOG("refuse an image\n");
+    return result;
+  }
+  LOG("load %s as module %d\n", firstEntry(image), modules + 1);
+  *module = malloc(sizeof **module);
+  GIVE(*module, ((struct CUmod_st){.number = ++modules, .ptx = strdup(image)}));
+}
+CUresult cuModuleUnload(CUmodule module) {
+  LOG("unload module %d\n", module->number);
+  return free(module->ptx), free(module), status;
+}
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+  char entry[strlen(name) + sizeof ".entry ("];
+  snprintf(entry, sizeof entry, ".entry %s(", name);
+  if (!strstr(module->ptx, entry))
+    return CUDA_ERROR_NOT_FOUND;
+  module->function.module = module;
+  snprintf(module->function.name, sizeof module->function.name, "%s", name);
+  GIVE(function, &module->function);
+}
+
+// Kernels.
+
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function) {
+  switch (attribute) {
+  case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: GIVE(value, maxThreads());
+  case CU_FUNC_ATTRIBUTE_NUM_REGS: GIVE(value, registers);
+  default: GIVE(value, 0);
+  }
+}
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) { return status; }
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads, size_t shared) {
+  GIVE(blocks, (registers <= 32 ? 2048 : maxThreads()) / threads);
+}
+CUresult cuOccupancyMaxPotentialBlockSize(int *blocks, int *threads, CUfunction function,
+                                          CUoccupancyB2DSize sharedForThreads, size_t shared, int limit) {
+  *threads = limit > 0 && limit < maxThreads() ? limit : maxThreads();
+  cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, *threads, shared);
+  GIVE(blocks, *blocks * MULTIPROCESSORS);
+}
+CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned blockX,
+                        unsigned blockY, unsigned blockZ, unsigned shared, CUstream stream, void **parameters,
+                        void **extra) {
+  if (status)
+    return status;
+  if (blockX * blockY * blockZ > (unsigned)maxThreads())
+    return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
+  ++launches;
+  LOG("launch %s of module %d, blocks %u,%u,%u, threads %u,%u,%u\n", function->name, function->module->number, gridX,
+      gridY, gridZ, blockX, blockY, blockZ);
+  return CUDA_SUCCESS;
+}
