@@ -1,6 +1,8 @@
 """What the benchmark drivers share: running programs, reading their figures and printing the table."""
 
 import argparse
+import os
+import re
 import statistics
 import subprocess
 import sys
@@ -9,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+# The environment with krn's cache off, and that of the driver and NVRTC.
+UNCACHED = {**os.environ, "KRN_CACHE_DIR": "", "CUDA_CACHE_DISABLE": "1"}
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -25,10 +29,28 @@ def run(command: Sequence[str | Path], environment: Mapping[str, str] | None = N
     return result.stdout
 
 
-def figures(command: Sequence[str | Path]) -> dict[str, list[float]]:
+def figures(command: Sequence[str | Path], environment: Mapping[str, str] | None = None) -> dict[str, list[float]]:
     """Run a program that prints lines of a name followed by numbers."""
-    lines = [line.split() for line in run(command).splitlines()]
+    lines = [line.split() for line in run(command, environment).splitlines()]
     return {name: [float(number) for number in numbers] for name, *numbers in lines}
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    architecture: str
+
+
+def find_gpu(krn: Path) -> Gpu | None:
+    found = re.search(r"^GPU: +(.+), (sm_\d+),", run([krn, "versioninfo"]), re.MULTILINE)
+    return Gpu(found[1], found[2]) if found else None
+
+
+def build_driver_program(source: Path, folder: str) -> Path:
+    """Build a C program that uses the driver API alone."""
+    program = Path(folder, source.stem)
+    run(["nvcc", "-O2", "-cudart=none", f"-I{ROOT}", "-o", program, source, "-lcuda"])
+    return program
 
 
 @dataclass(frozen=True)
@@ -52,7 +74,7 @@ def duration(samples: Sequence[float]) -> str:
     median = statistics.median(samples)
     spread = (max(samples) - min(samples)) / 2 / median
     value = f"{median * 1e3:.3f} ms" if median >= 1e-4 else f"{median * 1e6:.2f} us"
-    return f"{value} ±{spread:.0%}"
+    return f"{value} ±{spread:.0%}" if len(samples) > 1 else value
 
 
 def verdict(speed: float, target: float | None) -> str:

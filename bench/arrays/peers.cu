@@ -1,9 +1,7 @@
-// Times a device-to-device copy, CUB and a bare cuLaunchKernel, in the manner and the format of arrays.krn.
+// Times a device-to-device copy and CUB, in the manner and the format of arrays.krn.
 
 #include <cub/cub.cuh>
-#include <cuda.h>
 
-#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 
@@ -11,8 +9,6 @@ namespace {
 
 constexpr int kSamples = 7;
 constexpr int kCallsPerSample = 5;
-constexpr int kLaunchesPerSample = 200;
-constexpr int kLaunchRounds = 25;
 
 void check(int status) {
   if (status != 0) {
@@ -28,12 +24,6 @@ __global__ void fillUniform(float *a, int n) {
   bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebULL;
   if (i < n)
     a[i] = (bits >> 40) * 0x1p-24F;
-}
-
-__global__ void add(float *c, const float *a, const float *b, int n) {
-  int i = blockIdx.x * blockDim.x + threadIdx.x;
-  if (i < n)
-    c[i] = a[i] + b[i];
 }
 
 template <typename Job>
@@ -72,24 +62,6 @@ void reportCub(const char *name, const float *result, Algorithm algorithm) {
   check(cudaFree(scratch));
 }
 
-void reportLaunch(float *c, float *a) {
-  int n = 1000000;
-  cudaFunction_t function;
-  check(cudaGetFuncBySymbol(&function, reinterpret_cast<const void *>(add)));
-  void *arguments[] = {&c, &a, &a, &n};
-  std::printf("launch");
-  for (int round = 0; round < 2 * kLaunchRounds; ++round) {
-    check(cudaDeviceSynchronize());
-    auto start = std::chrono::steady_clock::now();
-    for (int launch = 0; launch < kLaunchesPerSample; ++launch)
-      check(cuLaunchKernel(function, (n + 255) / 256, 1, 1, 256, 1, 1, 0, nullptr, arguments, nullptr));
-    std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
-    if (round >= kLaunchRounds)
-      std::printf(" %g", seconds.count() / kLaunchesPerSample);
-  }
-  std::printf("\n");
-}
-
 } // namespace
 
 int main(int, char **argv) {
@@ -112,5 +84,4 @@ int main(int, char **argv) {
   reportCub("maximum_to_host", c, maximum);
   reportCub("cumsum", nullptr, scan);
   reportCub("sort", nullptr, sort);
-  reportLaunch(c, a);
 }

@@ -4,7 +4,6 @@ Needs a GPU and nvcc. Run it from the project's root: python3 -m bench.kernels.r
 """
 
 import math
-import os
 import statistics
 import sys
 import tempfile
@@ -117,7 +116,6 @@ def main() -> None:
     options = parser.parse_args()
     workload, device, architecture = (SMALL, "cpu", "sm_90") if options.small else (FULL, "gpu", "native")
     arguments = [str(number) for number in workload]
-    os.environ["CUDA_CACHE_DISABLE"] = "1"  # The driver would otherwise remember first launches from earlier runs.
 
     results: dict[str, Figures] = {}
     with tempfile.TemporaryDirectory() as folder:
@@ -126,7 +124,7 @@ def main() -> None:
             results = {mode: measure.figures([path, *arguments]) for mode, path in programs.items()}
     for mode, flags in KRN_MODES.items():
         results[mode] = measure.figures(
-            [options.krn, "run", f"--device={device}", *flags, HERE / "main.krn", *arguments]
+            [options.krn, "run", f"--device={device}", *flags, HERE / "main.krn", *arguments], measure.UNCACHED
         )
 
     if not options.small:
