@@ -27,6 +27,13 @@ else()
   add_compile_options(-Wno-deprecated-declarations)
 endif()
 
+option(KRN_SANITIZE "Build with AddressSanitizer, UBSan and the fuzz targets; needs Clang" OFF)
+if(KRN_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr,function -fno-sanitize-recover=all)
+  add_compile_options(${sanitizers} -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp,stack-depth -O1 -g1)
+  add_link_options(${sanitizers})
+endif()
+
 find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/llvm)
 find_package(Threads REQUIRED)
 # Static where Debian has the archive: start-up is quicker, and the binary runs where these are not installed.
@@ -55,3 +62,5 @@ endif()
 
 add_subdirectory(runtime)
 add_subdirectory(compiler)
+add_subdirectory(fuzz)
+include(cmake/Install.cmake)

@@ -27,13 +27,15 @@ krn_library(krn-eval eval krn-infer krn-stdlib ${FFI} ${CMAKE_DL_LIBS})
 krn_library(krn-device device krn-infer)
 krn_library(krn-codegen codegen krn-infer LLVMCore)
 
-llvm_map_components_to_libnames(llvm_libraries NVPTX native orcjit passes linker irreader)
+llvm_map_components_to_libnames(llvm_libraries NVPTX native orcjit passes linker irreader bitwriter)
 krn_library(krn-target target krn-codegen krn-runtime ${llvm_libraries})
 file(GLOB target_sources CONFIGURE_DEPENDS target/*/*.cpp)
 target_sources(krn-target PRIVATE ${target_sources})
 
-krn_library(krn-driver driver krn-eval krn-device krn-target ${EDIT} Threads::Threads)
+krn_library(krn-driver driver krn-eval krn-device krn-target ${EDIT} ${BOOST_CONTEXT} Threads::Threads)
+file(GLOB header_sources CONFIGURE_DEPENDS driver/header/*.cpp)
+target_sources(krn-driver PRIVATE ${header_sources})
 target_compile_definitions(krn-driver PRIVATE KRN_VERSION="${PROJECT_VERSION}")
 
 add_executable(krn Main.cpp)
-target_link_libraries(krn PRIVATE krn-driver ${BOOST_CONTEXT} -static-libstdc++ -static-libgcc)
+target_link_libraries(krn PRIVATE krn-driver -static-libstdc++ -static-libgcc)

@@ -2,6 +2,10 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 add_library(krn-runtime STATIC Toolkit.cpp cpu/Block.cpp cpu/CpuDevice.cpp cpu/Sanitizer.cpp cuda/Gpu.cpp)
 target_include_directories(krn-runtime PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(krn-runtime PRIVATE OpenMP::OpenMP_CXX ${BOOST_CONTEXT} ${CMAKE_DL_LIBS})
+if(KRN_SANITIZE)
+  # A fiber that is abandoned would leave its stack marked for the next.
+  set_source_files_properties(cpu/Block.cpp cpu/CpuDevice.cpp PROPERTIES COMPILE_OPTIONS "-mllvm;-asan-stack=0")
+endif()
 
 find_program(NVCC nvcc)
 cmake_path(GET NVCC PARENT_PATH nvcc_folder)

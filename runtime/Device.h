@@ -31,11 +31,12 @@ struct LaunchShape {
   int64_t threads() const { return block[0] * block[1] * block[2]; }
 };
 
-/// What a device loads: PTX for a GPU, machine code for the CPU device.
+/// What a device loads: `cubin` for a GPU, `code` for the CPU device.
 struct KernelImage {
   std::string name;
   std::string ptx;
-  const CpuKernelCode *code = nullptr;
+  std::string cubin; ///< From `Device::assemble`.
+  std::shared_ptr<const CpuKernelCode> code;
   bool launchesKernels = false;
   unsigned callDepth = 0; ///< How deep its recursion may go.
   int64_t maxThreads = 0; ///< From its launch bounds, if it has any.
@@ -102,6 +103,10 @@ public:
   virtual double secondsBetween(Event start, Event end) = 0;
   virtual void orderAfter(Stream, Event) {}
 
+  /// A GPU's machine code for the image's PTX.
+  virtual std::string assemble(const KernelImage &) { return ""; }
+  /// The file of the driver that does the assembling.
+  virtual std::string driverPath() { return ""; }
   virtual KernelHandle load(const KernelImage &image) = 0;
   virtual void unload(KernelHandle kernel) = 0;
   virtual int kernelAttribute(KernelHandle kernel, int code) = 0;
@@ -125,5 +130,7 @@ std::unique_ptr<Device> openCpuDevice(bool sanitize);
 std::vector<std::pair<const char *, void *>> cpuDeviceFunctions();
 /// Stops a kernel on the CPU device, until the next `takeFault`. Safe in a signal handler.
 void interruptCpuDevice();
+/// Takes back an interrupt that found no kernel running.
+void resumeCpuDevice();
 
 } // namespace krn

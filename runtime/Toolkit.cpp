@@ -1,5 +1,7 @@
 #include "runtime/Toolkit.h"
 
+#include "runtime/Device.h"
+
 #include <filesystem>
 #include <sstream>
 
@@ -50,6 +52,11 @@ const std::vector<std::string> &toolkitRoots() {
 std::string findLibdevice() { return find({"nvvm/libdevice"}, "libdevice.10.bc"); }
 std::string findToolkitProgram(const std::string &name) { return find({"bin"}, name); }
 std::string findDeviceRuntime() { return find(kLibraryFolders, "libcudadevrt.a"); }
+std::string requireDeviceRuntime() {
+  if (std::string path = findDeviceRuntime(); !path.empty())
+    return path;
+  throw DeviceError("a kernel that launches kernels needs libcudadevrt.a; install the CUDA toolkit, or set CUDA_HOME");
+}
 std::string findToolkitLibrary(const std::string &name) { return find(kLibraryFolders, "lib" + name + ".so", true); }
 
 } // namespace krn

@@ -14,6 +14,8 @@ const std::vector<std::string> &toolkitRoots();
 std::string findLibdevice();
 std::string findToolkitProgram(const std::string &name);
 std::string findDeviceRuntime();
+/// The same, but throws a `DeviceError` if it is missing.
+std::string requireDeviceRuntime();
 /// A shared library, such as `cublas`.
 std::string findToolkitLibrary(const std::string &name);
 

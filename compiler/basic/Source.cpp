@@ -37,6 +37,8 @@ const SourceFile &addEmbeddedSource(std::string path, std::string_view text) {
   return file;
 }
 
+void removeLastSource() { files().pop_back(); }
+
 const SourceFile *fileOf(Location location) {
   auto after = std::ranges::upper_bound(files(), location.offset, {}, &SourceFile::base);
   if (after == files().begin())

@@ -42,6 +42,9 @@ const SourceFile &addSource(std::string path, std::string text, bool isLibrary =
 /// The same for library text that is part of the binary.
 const SourceFile &addEmbeddedSource(std::string path, std::string_view text);
 
+/// Takes back the last `addSource`. Nothing may refer to its text any more.
+void removeLastSource();
+
 const SourceFile *fileOf(Location location);
 Position positionOf(Location location);
 std::string_view textOf(Location location);

@@ -58,9 +58,13 @@ Item Emitter::emitCase(const Instruction &instruction, const CallCase &call, Ite
               {constantItem(stringValue("no method matches " + callToString(typesOf(call.arguments))))});
     return {};
   }
+  if (call.kind == Kind::Runtime && infoOf(call.builtin).kind == BuiltinClass::Driver &&
+      call.builtin != Builtin::HostCode &&
+      llvm::all_of(call.arguments, [](Abstract each) { return each.isConcrete(); }) &&
+      llvm::none_of(instruction.operands, [](Operand each) { return each.isSplat; }))
+    return interpret(operands, call.result, call.builtin);
   if (staysInterpreted || (call.kind != Kind::Native && call.kind != Kind::Invoke))
-    return interpret(operands, call.result,
-                     call.kind == Kind::Runtime && infoOf(call.builtin).kind == BuiltinClass::Driver);
+    return interpret(operands, call.result);
   Items arguments;
   for (size_t index = 0; index + instruction.hasKeywords < operands.size(); ++index) {
     if (!instruction.operands[index].isSplat)

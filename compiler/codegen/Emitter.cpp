@@ -1,6 +1,8 @@
 // Control flow: blocks, merges, returns and unwinding.
 #include "codegen/Emitter.h"
 
+#include "codegen/LineTables.h"
+
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -90,6 +92,7 @@ Item Emitter::emitBody(const Specialization &specialization, std::vector<Item> s
     slot.hold = Hold::Caller;
   BlockId first = specialization.loopHead == kNoBlock ? 0 : specialization.loopHead;
   inner.block = kNoBlock;
+  llvm::DebugLoc call = builder.getCurrentDebugLocation();
   if (code.blocks.size() > 1)
     flowTo(first);
   for (inner.block = first; inner.block < static_cast<BlockId>(code.blocks.size()); ++inner.block) {
@@ -98,12 +101,16 @@ Item Emitter::emitBody(const Specialization &specialization, std::vector<Item> s
     for (auto [instruction, step] :
          llvm::zip(code.blocks[inner.block].instructions, specialization.blocks[inner.block].steps)) {
       inner.instruction = &instruction;
+      if (isLive() && unit.lines)
+        unit.lines->moveTo(builder, instruction.location);
       if (isLive())
         emitInstruction(instruction, step);
     }
     if (isLive())
       unreachable();
   }
+  if (call)
+    builder.SetCurrentDebugLocation(call);
   return leaveFrame();
 }
 

@@ -105,7 +105,7 @@ private:
   void dropRoots(Register target);
   Item box(const Item &item, bool onStack = false);
   Item unbox(const Item &item, Abstract target);
-  Item interpret(const Items &operands, Abstract result, bool borrowsOnly = false);
+  Item interpret(const Items &operands, Abstract result, Builtin driverCall = Builtin::None);
   void throwFromHere();
   void checkHealth(llvm::Value *condition);
   Item emitGetGlobal(const Instruction &instruction, const Step &step);

@@ -195,8 +195,10 @@ void Emitter::throwFromHere() {
 }
 
 /// Has the interpreter carry out the current instruction. That is how compiled code dispatches at run time, reaches the
-/// runtime, and throws.
-Item Emitter::interpret(const Items &operands, Abstract result, bool borrowsOnly) {
+/// runtime, and throws. A `driverCall`, whose arguments inference has accepted, goes straight to the launcher, which
+/// keeps none of them.
+Item Emitter::interpret(const Items &operands, Abstract result, Builtin driverCall) {
+  bool borrowsOnly = driverCall != Builtin::None;
   if (unit.device)
     llvm::report_fatal_error("device code needs the host at " + llvm::Twine(describe(frame->instruction->location)));
   llvm::Value *values = stackSlot(builder, llvm::ArrayType::get(builder.getInt64Ty(), 2 * (operands.size() + 1)));
@@ -206,8 +208,11 @@ Item Emitter::interpret(const Items &operands, Abstract result, bool borrowsOnly
     store(boxes.back(), core.any, builder.CreateConstGEP1_64(builder.getInt64Ty(), values, 2 * (index + 1)), 8);
   }
   llvm::CallInst *call =
-      unit.call(builder, "krn_step", builder.getVoidTy(),
-                {values, tableAddress(frame->specialization.code), tableAddress(frame->instruction)});
+      borrowsOnly ? unit.call(builder, "krn_call_driver", builder.getVoidTy(),
+                              {values, builder.getInt32(static_cast<uint32_t>(driverCall)),
+                               builder.getInt64(operands.size() - 1)})
+                  : unit.call(builder, "krn_step", builder.getVoidTy(),
+                              {values, tableAddress(frame->specialization.code), tableAddress(frame->instruction)});
   for (const Item &each : boxes)
     if (each.hold == Hold::Self)
       count(objectsIn(each), false);

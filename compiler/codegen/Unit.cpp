@@ -165,6 +165,12 @@ void Unit::emitEntry(const Specialization &root, const std::string &name) {
   emitPending();
 }
 
+void Unit::emitPlain(const Specialization &root) {
+  llvm::Function *function = functionFor(root);
+  function->setLinkage(llvm::Function::ExternalLinkage);
+  emitPending();
+}
+
 void Unit::emitLoop(const Specialization &root, const std::string &name) {
   Builder builder(module.getContext());
   llvm::Function *function = startFunction(builder, module, name, builder.getInt64Ty(), 1);

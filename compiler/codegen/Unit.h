@@ -13,6 +13,7 @@
 
 namespace krn {
 
+class LineTables;
 class Unit;
 using Builder = llvm::IRBuilder<>;
 using Scalars = llvm::SmallVector<llvm::Value *, 4>;
@@ -89,6 +90,8 @@ public:
   /// Host: `uint64_t name(Value *registers)`, which runs a loop. The result is the instruction to go on from, above
   /// bit 32 its block, and in the top bit whether it threw.
   void emitLoop(const Specialization &root, const std::string &name);
+  /// Host, for reading: the method as compiled code calls it.
+  void emitPlain(const Specialization &root);
   /// Device: the kernel's body at the builder's place, which is left where the thread has ended well. `arguments`
   /// points to each of the root's, null for one of no size. A fault goes to `failed`.
   void emitKernel(Builder &builder, const Specialization &root, llvm::ArrayRef<llvm::Value *> arguments,
@@ -104,6 +107,7 @@ public:
   llvm::Module &module;
   Target &target;
   DeviceTarget *device; ///< Null for host code.
+  LineTables *lines = nullptr;
   bool pollsInterrupts = false;
 
   AddressTable table;

@@ -1,4 +1,5 @@
 // What a kernel may take, do and give.
+#include "basic/Limits.h"
 #include "device/Walk.h"
 #include "runtime/KernelAbi.h"
 
@@ -267,6 +268,10 @@ private:
         add(Rank::Stated,
             Diagnostic(DiagnosticKind::LimitExceeded, {},
                        ticked(functionName(call.arguments[0].type())) + " keeps calling itself with new argument types")
+                .note({}, "a method may be specialised " + std::to_string(kMaxSpecializationDepth) +
+                              " calls deep, or " + std::to_string(kMaxTypeGrowth) +
+                              " if its types grow, and a kernel may have " + std::to_string(kMaxSpecializations) +
+                              " specialisations")
                 .help("a kernel needs one compiled copy for each list of types; recur on a value instead"));
     } else if (call.kind == Kind::Dynamic) {
       if (problems.empty())

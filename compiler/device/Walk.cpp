@@ -1,5 +1,7 @@
 #include "device/Walk.h"
 
+#include "basic/Limits.h"
+
 #include <llvm/ADT/Sequence.h>
 
 namespace krn {
@@ -48,6 +50,13 @@ std::optional<Diagnostic> invalidBuiltin(const CallCase &call, Side side) {
                                         : stringValue("…"));
     return refusal(parts, {});
   }
+  case Builtin::New:
+    if (const Type *type = arguments[0].asType(); !type->isConcrete || type->layout().size <= kMaxValueBytes)
+      break;
+    [[fallthrough]];
+  case Builtin::Tuple:
+  case Builtin::NamedTuple:
+  case Builtin::NewClosure: return valueTooLarge({});
   case Builtin::SetField:
     if (!arguments[0].type()->isMutable())
       return Diagnostic(DiagnosticKind::InvalidArgument, {},

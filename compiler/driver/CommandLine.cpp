@@ -1,6 +1,7 @@
 #include "driver/Commands.h"
 
 #include <CLI/CLI.hpp>
+#include <llvm/ADT/StringExtras.h>
 
 namespace krn {
 namespace {
@@ -49,12 +50,22 @@ int parseCommandLine(int count, char **arguments, CommandLine &line) {
   compile.add_option("--arch", line.architecture, "The chip")->capture_default_str();
   compile.add_option("--emit", line.emit, "What to write")
       ->capture_default_str()
-      ->check(CLI::IsMember({"ast", "ir", "typed", "llvm", "ptx", "cubin"}));
-  compile.add_option("-o", line.output, "Where to write it, in place of standard output");
+      ->check(CLI::IsMember({"ast", "ir", "typed", "llvm", "ptx", "cubin", "header"}));
+  CLI::Option *output = compile.add_option("-o", line.output, "Where to write it, in place of standard output");
+  compile.add_option("--prefix", line.prefix, "What the names in a header start with. Default: the file's name")
+      ->check([](const std::string &name) {
+        bool valid = !name.empty() && llvm::isAlpha(name[0]) &&
+                     llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; });
+        return valid ? "" : "must be a letter, and then letters, digits and `_`";
+      });
+  compile.add_option("--depfile", line.depfile, "Also write a Make rule that lists the files that were read")
+      ->needs(output);
+  compile.add_flag("--line-info", line.lineInfo, "Add line tables, for Nsight Compute and compute-sanitizer");
   addBounds(compile, line);
   addFormat(compile, line);
   compile.footer("Examples:\n  krn compile vadd.krn -o vadd.ptx\n  krn compile lib.krn --kernel "
-                 "'scale!(CuDeviceVector{Float32}, Float32)' --emit=cubin -o scale.cubin");
+                 "'scale!(CuDeviceVector{Float32}, Float32)' --emit=cubin -o scale.cubin\n  krn compile vadd.krn "
+                 "--emit=header -o vadd.h");
   CLI::App &check = *app.add_subcommand("check", "Report a program's errors; runs nothing and needs no GPU");
   check.add_option("FILE", line.file, "The program")->required();
   addFormat(check, line);

@@ -18,6 +18,8 @@ struct CommandLine {
 
   std::vector<std::string> kernels;
   std::string emit = "ptx", architecture = "sm_90", output = "-";
+  std::string prefix, depfile;
+  bool lineInfo = false;
 };
 
 /// Fills in `commandLine`. Gives an exit status if there is nothing more to do, and otherwise -1.
@@ -27,6 +29,7 @@ int parseCommandLine(int count, char **arguments, CommandLine &commandLine);
 [[noreturn]] void runCommand(const CommandLine &commandLine);
 
 class Session;
+int runCompile(Session &session, const CommandLine &commandLine);
 int runRepl(Session &session);
 
 } // namespace krn

@@ -1,14 +1,11 @@
 // Wording what went wrong in a kernel.
+#include "driver/FaultText.h"
 #include "driver/Launcher.h"
 
 #include <llvm/ADT/STLExtras.h>
 
 namespace krn {
 namespace {
-
-std::string nameOf(const SourceFrame &frame) {
-  return functionName(frame.method->parameterTypes->parameters[0]->unwrapped());
-}
 
 /// From 1, as the program counts.
 std::string positionText(const std::array<int32_t, 3> &position) {
@@ -18,37 +15,6 @@ std::string positionText(const std::array<int32_t, 3> &position) {
 
 std::string threadText(const std::array<int32_t, 3> &block, const std::array<int32_t, 3> &thread) {
   return "thread " + positionText(thread) + " of block " + positionText(block);
-}
-
-/// The innermost place that the user wrote.
-Location placeOf(const CallChain &chain) {
-  auto user = llvm::find_if(chain, [](const SourceFrame &frame) { return isUserCode(frame.location); });
-  return user == chain.end() ? Location() : user->location;
-}
-
-void addCalls(Diagnostic &diagnostic, const CallChain &chain, Location launch) {
-  const SourceFrame *inner = nullptr;
-  for (const SourceFrame &frame : chain) {
-    if (!isUserCode(frame.location))
-      continue;
-    if (inner)
-      diagnostic.note(frame.location, "in " + ticked(nameOf(*inner)) + ", called here");
-    inner = &frame;
-  }
-  if (isUserCode(launch))
-    diagnostic.note(launch, "in the kernel " + ticked(nameOf(chain.back())) + ", launched here");
-}
-
-/// Rebuilds a value from its scalars, which are one to a word.
-Value readValue(const Type *type, const uint64_t *&word, const SiteTable &table) {
-  if (type == core.string)
-    return table.strings.at(*word++);
-  if (type->isPrimitive())
-    return Value::ofBits(type, *word++);
-  std::vector<Value> fields;
-  for (const Layout::Field &field : type->layout().fields)
-    fields.push_back(field.stored == core.any ? (word += 2, nothingValue()) : readValue(field.stored, word, table));
-  return structValue(type, fields);
 }
 
 std::string verbOf(AccessKind kind) {
@@ -73,22 +39,18 @@ Value Launcher::raiseFault(const FaultRecord &fault) {
   Interpreter &interpreter = Interpreter::get();
   const Launch &launch = launches.at(fault.launch);
   const Site &site = launch.sites->sites.at(fault.site);
-  std::vector<Value> thrown;
   const uint64_t *word = fault.words.data();
-  for (Abstract part : site.thrown)
-    thrown.push_back(part.isConstant() ? part.constant() : readValue(part.type(), word, *launch.sites));
-  Value cause = interpreter.callBase("build_exception", thrown);
-  cause = cause ? cause : interpreter.catchPending();
-  Value text = interpreter.callBase("error_text", {&cause, 1});
+  Value cause = buildException(thrownAt(site, [&](const Type *type) {
+    return type == core.string ? launch.sites->strings.at(*word++) : Value::ofBits(type, *word++);
+  }));
+  std::optional<std::string> text = faultMessage(cause);
   Value type = LibraryLoader::instance->package(KRN_SYMBOL("CUDA"))->lookup(KRN_SYMBOL("KernelException"));
   Value exception = interpreter.call(std::array{type, cause});
   if (!text || !exception)
     return {};
-  Diagnostic error(DiagnosticKind::KernelFault, placeOf(site.chain), std::string(text.asString()));
+  Diagnostic error(DiagnosticKind::KernelFault, placeOf(site.chain), *text);
   error.note({}, "in " + threadText(fault.block, fault.thread));
   addCalls(error, site.chain, launch.location);
-  if (cause.type()->name->name.is("BoundsError"))
-    error.message.replace(0, std::string_view("BoundsError").size(), "BoundsError (out of bounds)");
   if (cause.type()->name->name.is("StackOverflowError"))
     error.help("a kernel's recursion may be 256 calls deep");
   interpreter.raise(exception);

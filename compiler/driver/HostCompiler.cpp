@@ -1,7 +1,5 @@
 #include "driver/HostCompiler.h"
 
-#include "target/host/Jit.h"
-
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/SaveAndRestore.h>
 #include <llvm/Support/TimeProfiler.h>
@@ -12,6 +10,10 @@ namespace {
 /// `values` has room for the result, and then the operands.
 void step(Value *values, const Code *code, const Instruction *instruction) {
   new (values) Value(Interpreter::get().step(*code, *instruction, {values + 1, instruction->operands.size()}));
+}
+
+void callDriver(Value *values, uint32_t builtin, size_t count) {
+  new (values) Value(Interpreter::get().backend->callBuiltin(static_cast<Builtin>(builtin), {values + 2, count}));
 }
 
 void trace(const CallChain *chain) {
@@ -51,6 +53,7 @@ HostCompiler::HostCompiler(Inference &inference) : inference(inference) {
     defineRuntimeSymbol(name, reinterpret_cast<const void *>(function));
   };
   define("krn_step", step);
+  define("krn_call_driver", callDriver);
   define("krn_trace", trace);
   define("krn_allocate", allocateFields);
   define("krn_retain", retain);
@@ -64,19 +67,31 @@ HostCompiler::HostCompiler(Inference &inference) : inference(inference) {
 void HostCompiler::compile(const Match &match) {
   llvm::SaveAndRestore allocations(hostAllocations());
   const Specialization &root = inference.infer(match);
-  void *&entry = entries[&root];
-  if (!entry)
+  auto &[pinned, entry] = entries[&root];
+  if (!entry) {
+    pinned = pin(root);
     entry = compileHostCode(root, Interpreter::get().interactive);
-  match.compiled = reinterpret_cast<decltype(match.compiled)>(entry);
+  }
+  match.compiled = reinterpret_cast<decltype(match.compiled)>(entry.get());
+}
+
+void HostCompiler::reclaim() {
+  std::erase_if(entries, [](const auto &entry) { return !entry.first->isValid(); });
+  std::erase_if(loops, [](const auto &loop) { return loop.expired(); });
+  for (const auto &loop : loops)
+    loop.lock()->remove_if([](const Variant &variant) { return !variant.root->isValid(); });
 }
 
 const HostCompiler::Variant *HostCompiler::compileLoop(const Code &code, const Method *method, BlockId head,
                                                        const Value *registers) {
   constexpr size_t kMaxGuessingVariants = 4, kMaxVariants = 64;
   std::shared_ptr<void> &slot = code.blocks[head].compiled;
-  if (!slot)
-    slot = std::make_shared<std::deque<Variant>>();
-  auto &variants = *static_cast<std::deque<Variant> *>(slot.get());
+  if (!slot) {
+    auto fresh = std::make_shared<std::list<Variant>>();
+    loops.push_back(fresh);
+    slot = fresh;
+  }
+  auto &variants = *static_cast<std::list<Variant> *>(slot.get());
   const llvm::BitVector &live = code.flow().liveIn[head];
   for (const Variant &variant : variants) {
     auto fits = [&](unsigned index) {
@@ -103,13 +118,13 @@ const HostCompiler::Variant *HostCompiler::compileLoop(const Code &code, const M
     if (registers[index])
       slots[index] = isTypeVariable ? Abstract::of(registers[index]) : Abstract(registers[index].type());
   }
-  Variant variant{&inference.inferLoop(code, method, head, std::move(slots), valid < kMaxGuessingVariants || method)};
+  Variant variant{
+      pin(inference.inferLoop(code, method, head, std::move(slots), valid < kMaxGuessingVariants || method))};
   forEachStep(*variant.root, [&](const Instruction &instruction, const Step &step) {
     if (step.isGuarded)
       variant.globals.emplace_back(instruction.binding->resolve(), step.result.type());
   });
-  variant.entry =
-      reinterpret_cast<decltype(variant.entry)>(compileHostCode(*variant.root, Interpreter::get().interactive));
+  variant.entry = compileHostCode(*variant.root, Interpreter::get().interactive);
   return &variants.emplace_back(std::move(variant));
 }
 
@@ -118,7 +133,7 @@ std::optional<Resumption> HostCompiler::runLoop(const Code &code, const Method *
   const Variant *variant = compileLoop(code, method, head, registers);
   if (!variant)
     return std::nullopt;
-  uint64_t exit = variant->entry(registers);
+  uint64_t exit = reinterpret_cast<uint64_t (*)(Value *)>(variant->entry.get())(registers);
   displaced.clear();
   return Resumption{static_cast<BlockId>(exit >> 32 & INT32_MAX), static_cast<uint32_t>(exit),
                     static_cast<bool>(exit >> 63)};

@@ -3,6 +3,7 @@
 
 #include "eval/Interpreter.h"
 #include "infer/Inference.h"
+#include "target/host/Jit.h"
 
 namespace krn {
 
@@ -12,19 +13,22 @@ public:
 
   std::optional<Resumption> runLoop(const Code &code, const Method *method, BlockId head, Value *registers);
   void compile(const Match &match);
+  /// Unloads the code that a definition has outdated. None may be running.
+  void reclaim();
 
 private:
   /// A loop, compiled for the types that its slots and the globals in it had.
   struct Variant {
-    const Specialization *root;
+    Pinned root;
     std::vector<std::pair<const Binding *, const Type *>> globals;
-    uint64_t (*entry)(Value *registers);
+    MachineCode entry;
   };
 
   const Variant *compileLoop(const Code &code, const Method *method, BlockId head, const Value *registers);
 
   Inference &inference;
-  std::unordered_map<const Specialization *, void *> entries;
+  std::unordered_map<const Specialization *, std::pair<Pinned, MachineCode>> entries;
+  std::vector<std::weak_ptr<std::list<Variant>>> loops; ///< Each belongs to the block at its head.
 };
 
 } // namespace krn

@@ -24,11 +24,14 @@ void Launcher::inspect(const Kernel &kernel) {
       reflection += toString(*function, reflecting.is("warntype") && isatty(STDOUT_FILENO)) + "\n";
     return;
   }
-  CompiledKernels compiled = compileToPtx(KernelRequest{kernel.root, kernel.options},
-                                          {.capability = capability(), .stopAtLlvm = reflecting.is("llvm")});
+  using Lines = PtxOptions::Lines;
+  Lines lines = reflecting.is("llvm") ? Lines::None : reflecting.is("sass") ? Lines::Tables : Lines::Comments;
+  CompiledKernels compiled =
+      compileToPtx(KernelRequest{kernel.root.get(), kernel.options},
+                   {.capability = capability(), .stopAtLlvm = reflecting.is("llvm"), .lines = lines});
   if (!compiled.error.empty())
     throw DeviceError(compiled.error);
-  reflection += reflecting.is("sass") ? assemble(compiled.image, capability(), true) : compiled.image.ptx;
+  reflection += reflecting.is("sass") ? disassemble(compiled.image, capability()) : compiled.image.ptx;
 }
 
 void Launcher::timed(std::string_view name, const Kernel *kernel, const LaunchShape &shape,

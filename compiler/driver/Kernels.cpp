@@ -1,6 +1,8 @@
 // Compiling and launching kernels.
 #include "device/Check.h"
 #include "driver/Launcher.h"
+#include "runtime/Toolkit.h"
+#include "target/Cache.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 #include <llvm/Support/TimeProfiler.h>
@@ -75,13 +77,13 @@ int Launcher::capability() {
 
 Value Launcher::findKernel(Values arguments) {
   Value handle;
-  for (size_t index : kernelsByTypes[{arguments[1].type(), arguments[2].type()}])
-    if (kernels[index].root->isValid() && identical(kernels[index].optionValues, arguments[3]))
-      handle = intValue(static_cast<int64_t>(index));
+  for (const Value &known : kernels[{arguments[1].type(), arguments[2].type()}])
+    if (const Kernel &kernel = kernelOf(known); kernel.root->isValid() && identical(kernel.optionValues, arguments[3]))
+      handle = known;
   if (!handle)
     handle = compileKernel(Location::unpack(arguments[0].bits()), arguments[1], arguments[2], arguments[3]);
   if (handle && reflecting)
-    inspect(kernels[handle.bits()]);
+    inspect(kernelOf(handle));
   return handle;
 }
 
@@ -89,20 +91,24 @@ Value Launcher::compileKernel(Location site, const Value &function, const Value 
   Interpreter &interpreter = Interpreter::get();
   llvm::SaveAndRestore hostCount(hostAllocations());
   std::string problem;
+  Value handle = resourceValue(new Kernel);
+  Kernel &kernel = kernelOf(handle);
+  kernel.function = function.type();
+  kernel.arguments = arguments.type();
   // The options may be on the stack of compiled code.
-  Kernel kernel{nullptr, function.type(), arguments.type(), Value::load(optionValues.type(), optionValues.data()),
-                kernelOptions(optionValues, problem)};
+  kernel.optionValues = Value::load(optionValues.type(), optionValues.data());
+  kernel.options = kernelOptions(optionValues, problem);
   if (!problem.empty())
     return interpreter.raise("ArgumentError", {stringValue(problem)});
   TypeList types{function.type()};
   llvm::append_range(types, arguments.type()->parameters);
   Diagnostics diagnostics;
   site = isUserCode(site) ? site : Location();
-  kernel.root = checkKernel(inference, types, site, {}, diagnostics);
-  if (!kernel.root)
+  const Specialization *root = checkKernel(inference, types, site, {}, diagnostics);
+  if (!root)
     return interpreter.raise(std::move(diagnostics));
-  KernelRequest request{kernel.root, kernel.options};
-  CompiledKernels compiled = compile(request);
+  kernel.root = pin(*root);
+  CompiledKernels compiled = compile({root, kernel.options});
   if (compiled.staticSharedBytes > kMaxStaticShared)
     return interpreter.raise({tooMuchShared(compiled.staticSharedBytes, site)});
   if (!compiled.error.empty())
@@ -110,26 +116,52 @@ Value Launcher::compileKernel(Location site, const Value &function, const Value 
   const std::vector<int64_t> &bounds =
       kernel.options.exactThreads.empty() ? kernel.options.maxThreads : kernel.options.exactThreads;
   compiled.image.maxThreads = bounds.empty() ? 0 : product(bounds);
-  llvm::TimeTraceScope timing("LoadKernel");
-  kernel.general.handle = device().load(compiled.image);
-  kernel.general.sites = std::move(compiled.sites);
+  load(compiled, kernel.general);
   kernel.maxThreads = device().kernelAttribute(kernel.general.handle, attribute::kKernelMaxThreads);
   kernel.staticShared = device().kernelAttribute(kernel.general.handle, attribute::kKernelShared);
   if (options.specialize && device().isGpu() && site && !compiled.image.launchesKernels) {
     llvm::erase_if(types, [](const Type *type) { return type->isSingleton(); });
     kernel.variants.emplace(types, compiled.mergeable, device().attribute(attribute::kMultiprocessors));
   }
-  llvm::SmallVector<size_t, 1> &known = kernelsByTypes[{function.type(), arguments.type()}];
-  llvm::erase_if(known, [&](size_t index) { return !kernels[index].root->isValid(); });
-  known.push_back(kernels.size());
-  kernels.push_back(std::move(kernel));
-  return intValue(static_cast<int64_t>(known.back()));
+  llvm::SmallVector<Value, 1> &known = kernels[{function.type(), arguments.type()}];
+  llvm::erase_if(
+      known, [&](const Value &each) { return !kernelOf(each).root->isValid() && (outdated.push_back(each), true); });
+  return known.emplace_back(handle);
 }
 
 CompiledKernels Launcher::compile(const KernelRequest &request) {
   if (device().isGpu())
-    return compileToPtx(request, {.capability = capability()});
+    return compileToPtx(request, {.capability = capability(), .lines = PtxOptions::Lines::Tables});
   return compileForCpu(request, options.sanitize, Interpreter::get().interactive);
+}
+
+void Launcher::load(CompiledKernels &compiled, LoadedKernel &loaded) {
+  llvm::TimeTraceScope timing("LoadKernel");
+  KernelImage &image = compiled.image;
+  if (Device &gpu = device(); gpu.isGpu())
+    image.cubin = cached({"cubin", image.ptx, std::to_string(gpu.attribute(attribute::kMajor)),
+                          std::to_string(gpu.attribute(attribute::kMinor)), fileIdentity(gpu.driverPath()),
+                          image.launchesKernels ? fileIdentity(requireDeviceRuntime()) : ""},
+                         [&] { return gpu.assemble(image); });
+  loaded.handle = device().load(image);
+  loaded.sites = std::move(compiled.sites);
+}
+
+void Launcher::reclaim() {
+  auto unload = [&](const LoadedKernel &code) {
+    if (code.handle)
+      device().unload(code.handle);
+  };
+  llvm::erase_if(outdated, [&](const Value &handle) {
+    if (handle.object()->references > 1)
+      return false;
+    const Kernel &kernel = kernelOf(handle);
+    unload(kernel.general);
+    if (kernel.variants)
+      for (const Variants::Variant &variant : kernel.variants->all())
+        unload(variant.code);
+    return true;
+  });
 }
 
 std::string Launcher::shapeProblem(const Kernel &kernel, const LaunchShape &shape) {
@@ -175,23 +207,22 @@ LoadedKernel &Launcher::codeFor(Kernel &kernel, LaunchShape &shape, std::span<vo
     return kernel.general;
   if (!variant->code.handle) {
     llvm::SaveAndRestore hostCount(hostAllocations());
-    CompiledKernels compiled = compile({kernel.root, kernel.options, &variant->facts});
-    variant->code.handle = device().load(compiled.image);
-    variant->code.sites = std::move(compiled.sites);
+    CompiledKernels compiled = compile({kernel.root.get(), kernel.options, &variant->facts});
+    load(compiled, variant->code);
   }
   shape.grid[0] = llvm::divideCeilSigned(shape.grid[0], variant->facts.mergedBlocks);
   return variant->code;
 }
 
 Value Launcher::launch(Values arguments) {
-  Kernel &kernel = kernels.at(arguments[0].bits());
+  Kernel &kernel = kernelOf(arguments[0]);
   const Value &function = arguments[2], &values = arguments[3];
   if (function.type() != kernel.function || values.type() != kernel.arguments)
     throw DeviceError("this kernel was compiled for other types");
   LaunchShape shape{arguments[4].as<std::array<int64_t, 3>>(), arguments[5].as<std::array<int64_t, 3>>(),
                     arguments[6].asInt()};
   if (std::string problem = shapeProblem(kernel, shape); !problem.empty())
-    throw DeviceError("cannot launch " + ticked(kernel.root->name()) + ": " + problem);
+    return raise(DiagnosticKind::ImpossibleLaunch, "cannot launch " + ticked(kernel.root->name()) + ": " + problem);
   llvm::SmallVector<void *, 16> parameters;
   if (function.type()->layout().size > 0)
     parameters.push_back(function.data());

@@ -165,11 +165,8 @@ Value Launcher::callMemory(Builtin builtin, Values arguments) {
 Value Launcher::callDevice(Builtin builtin, Values arguments) {
   auto word = [&](size_t index) { return arguments[index].bits(); };
   auto number = [&](size_t index) { return arguments[index].asInt(); };
-  auto loaded = [&] { return kernels.at(word(0)).general.handle; };
+  auto loaded = [&] { return kernelOf(arguments[0]).general.handle; };
   switch (builtin) {
-  case Builtin::Kernel: return findKernel(arguments);
-  case Builtin::Launch: return launch(arguments);
-  case Builtin::ResourceHandle: return handleOf(*arguments[0].as<ResourcePayload *>());
   case Builtin::ResourceRelease:
     if (auto *resource = static_cast<DeviceResource *>(arguments[0].as<ResourcePayload *>()); resource->isBuffer)
       static_cast<Buffer *>(resource)->release();
@@ -222,14 +219,25 @@ Value Launcher::callDevice(Builtin builtin, Values arguments) {
   return nothingValue();
 }
 
+Value Launcher::raise(DiagnosticKind kind, const std::string &message) {
+  Interpreter &interpreter = Interpreter::get();
+  Value type = LibraryLoader::instance->package(KRN_SYMBOL("CUDA"))->lookup(KRN_SYMBOL("CuError"));
+  if (Value exception = interpreter.call(std::array{type, stringValue(message)})) {
+    interpreter.raise(exception);
+    interpreter.pending.diagnostics = {{kind, {}, message}};
+  }
+  return {};
+}
+
 Value Launcher::call(Builtin builtin, Values arguments) {
   try {
-    return callDevice(builtin, arguments);
+    // Every launch takes these three, so they skip the large frame of the rest.
+    return builtin == Builtin::ResourceHandle ? handleOf(*arguments[0].as<ResourcePayload *>())
+           : builtin == Builtin::Kernel       ? findKernel(arguments)
+           : builtin == Builtin::Launch       ? launch(arguments)
+                                              : callDevice(builtin, arguments);
   } catch (const DeviceError &error) {
-    Interpreter &interpreter = Interpreter::get();
-    Value type = LibraryLoader::instance->package(KRN_SYMBOL("CUDA"))->lookup(KRN_SYMBOL("CuError"));
-    Value exception = interpreter.call(std::array{type, stringValue(error.what())});
-    return exception ? interpreter.raise(exception) : Value();
+    return raise(DiagnosticKind::DeviceFailure, error.what());
   }
 }
 

@@ -1,6 +1,7 @@
 // The host's side of the device: the builtins of the class `Driver`.
 #pragma once
 
+#include "driver/Toolchain.h"
 #include "driver/Variants.h"
 #include "eval/Interpreter.h"
 #include "infer/Inference.h"
@@ -21,11 +22,6 @@ struct DeviceOptions {
 
 /// The options that `@cuda` was given, from the `NamedTuple` of them. Gives an error's text in `problem`.
 KernelOptions kernelOptions(const Value &options, std::string &problem);
-/// The text of `krn versioninfo`.
-std::string versionReport();
-/// Machine code for a chip, from `ptxas`; with `disassemble`, as text. Throws a `DeviceError` if a tool is missing or
-/// fails.
-std::string assemble(const KernelImage &image, int capability, bool disassemble);
 
 class Launcher {
 public:
@@ -36,11 +32,13 @@ public:
   Value call(Builtin builtin, Values arguments);
   /// Waits for all work, if there has been any. Gives false, with an exception pending, if a kernel has failed.
   bool finish();
+  /// Unloads the kernels that a definition has outdated, unless the program holds them. Call it after `finish`.
+  void reclaim();
 
 private:
-  struct Kernel {
-    const Specialization *root;
-    const Type *function, *arguments;
+  struct Kernel : ResourcePayload {
+    Pinned root;
+    const Type *function = nullptr, *arguments = nullptr;
     Value optionValues;
     KernelOptions options;
     LoadedKernel general;
@@ -71,12 +69,16 @@ private:
   Value handleOf(ResourcePayload &resource);
   Stream stream() const;
   Value wait(std::optional<Stream> only);
+  /// Throws a `CuError`.
+  static Value raise(DiagnosticKind kind, const std::string &message);
 
   // Kernels.cpp
+  static Kernel &kernelOf(const Value &handle) { return *static_cast<Kernel *>(handle.as<ResourcePayload *>()); }
   int capability();
   Value findKernel(Values arguments);
   Value compileKernel(Location site, const Value &function, const Value &arguments, const Value &optionValues);
   CompiledKernels compile(const KernelRequest &request);
+  void load(CompiledKernels &compiled, LoadedKernel &loaded);
   LoadedKernel &codeFor(Kernel &kernel, LaunchShape &shape, std::span<void *const> parameters);
   Value launch(Values arguments);
   std::string shapeProblem(const Kernel &kernel, const LaunchShape &shape);
@@ -107,8 +109,8 @@ private:
   std::shared_ptr<OwnedStream> selected;
   std::map<Stream, std::weak_ptr<OwnedStream>> streams;
   AllocationCount allocations;
-  std::deque<Kernel> kernels;
-  llvm::DenseMap<std::pair<const Type *, const Type *>, llvm::SmallVector<size_t, 1>> kernelsByTypes;
+  llvm::DenseMap<std::pair<const Type *, const Type *>, llvm::SmallVector<Value, 1>> kernels; ///< By their types.
+  std::vector<Value> outdated;
   std::vector<Launch> launches;
   int64_t pendingLaunches = 0;
   uint64_t randomKey = 0;

@@ -79,7 +79,7 @@ LineReader::~LineReader() {
 
 std::optional<std::string> LineReader::read(const std::string &newPrompt) {
   if (std::string line; !editor)
-    return std::getline(std::cin, line) ? std::optional(line) : std::nullopt;
+    return std::clearerr(stdin), std::cin.clear(), std::getline(std::cin, line) ? std::optional(line) : std::nullopt;
   prompt = newPrompt;
   int count = 0;
   // Before the prompt shows, so that the terminal does not act on a control key typed right after it.

@@ -1,13 +1,17 @@
 // The prompt: reads statements, runs them and shows their values. An error loses nothing.
 #include "driver/Commands.h"
+#include "driver/Keywords.h"
 #include "driver/LineReader.h"
 #include "driver/Session.h"
 #include "syntax/Parse.h"
 
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/SaveAndRestore.h>
 
 namespace krn {
 namespace {
+
+constexpr size_t kInputsBetweenReclaims = 8;
 
 /// The module, or the value, that dotted names such as `CUDA` and `p.x` stand for.
 Value valueOfPath(llvm::StringRef path) {
@@ -27,7 +31,9 @@ std::vector<std::string> completions(std::string_view word) {
   std::vector<std::string_view> names;
   if (dot == std::string_view::npos) {
     names = Module::main().visibleNames();
-    names.insert(names.end(), {"function", "struct", "return", "using", "@cuda", "@inbounds"});
+    llvm::append_range(names, keywords());
+    llvm::sort(names);
+    names.erase(llvm::unique(names), names.end());
   } else if (Value owner = valueOfPath(word.substr(0, dot)); owner.type() == core.module) {
     names = Module::fromValue(owner).visibleNames(true);
   } else if (owner) {
@@ -45,6 +51,8 @@ std::vector<std::string> completions(std::string_view word) {
 bool showHelp(Session &session, llvm::StringRef path) {
   auto [outer, name] =
       path.contains('.') && path.size() > 1 ? path.rsplit('.') : std::pair(llvm::StringRef("Main"), path);
+  if (std::string text(keywordHelp(path)); !text.empty())
+    return std::puts(text.c_str()), true;
   Value owner = valueOfPath(outer);
   const Binding *binding =
       owner.type() == core.module ? Module::fromValue(owner).binding(Symbol(name)).resolve() : nullptr;
@@ -66,17 +74,31 @@ bool showHelp(Session &session, llvm::StringRef path) {
 }
 
 /// Gives false after reporting an error.
-bool evaluateInput(Session &session, const SourceFile &source, bool quiet) {
+bool evaluateInput(Session &session, const ParsedFile &parsed) {
   Interpreter &interpreter = session.interpreter;
-  Value result = session.topLevel->evaluateSource(source, Module::main());
+  Value result = parsed.errors.empty() ? session.topLevel->evaluateEach(parsed.statements, Module::main())
+                                       : interpreter.raise(parsed.errors);
   // A fault belongs to the input that launched the kernel.
   if (result && session.launcher.finish()) {
     interpreter.setGlobal(Module::main().binding(KRN_SYMBOL("ans")), result, nullptr, false);
-    if (result.type() == core.nothing || quiet || interpreter.callBase("display", {&result, 1}))
+    if (result.type() == core.nothing || parsed.endsInSemicolon ||
+        (interpreter.callBase("display", {&result, 1}) && session.launcher.finish()))
       return true;
   }
   report(interpreter.describePending());
   return false;
+}
+
+/// A pasted docstring arrives as an input of its own. Joins it to the definition that follows, and gives the next one.
+std::string attachDocstring(ParsedFile &parsed, const std::string &earlier) {
+  if (parsed.statements.size() != 1)
+    return "";
+  const Node *&statement = parsed.statements[0];
+  if (statement->is(Head::String) && textOf(statement->location).starts_with(R"(""")"))
+    return statement->text;
+  if (!earlier.empty() && (isFunctionDefinition(*statement) || statement->is(Head::Struct)))
+    statement = makeNode(Head::Doc, statement->location, {makeString(earlier, statement->location), statement});
+  return "";
 }
 
 } // namespace
@@ -93,12 +115,12 @@ int runRepl(Session &session) {
   if (reader.isTerminal())
     std::printf("krn " KRN_VERSION ". `?name` explains a name, and Ctrl-D leaves.\n");
   bool failed = false;
-  std::string input;
+  std::string input, docstring;
   for (size_t count = 1;;) {
     std::fflush(stdout);
     std::optional<std::string> line = reader.read(input.empty() ? "krn> " : "     ");
-    if (Interpreter::interrupted) {
-      Interpreter::interrupted = 0;
+    // A Ctrl-C that came just before the line does not cancel it.
+    if (std::exchange(Interpreter::interrupted, 0) && (resumeCpuDevice(), !line)) {
       input.clear();
       continue;
     }
@@ -109,12 +131,17 @@ int runRepl(Session &session) {
     if (trimmed.consume_front("?")) {
       failed |= !trimmed.empty() && !showHelp(session, trimmed.trim());
     } else if (!trimmed.empty()) {
-      const SourceFile &source = addSource("REPL[" + std::to_string(count) + "]", input);
-      ParsedFile parsed = parse(source);
-      if (line && parsed.incomplete)
+      llvm::SaveAndRestore region(Region::current(), std::make_shared<Region>());
+      ParsedFile parsed = parse(addSource("REPL[" + std::to_string(count) + "]", input));
+      if (line && parsed.incomplete) {
+        removeLastSource();
         continue;
-      failed |= !evaluateInput(session, source, parsed.endsInSemicolon);
-      ++count;
+      }
+      docstring = attachDocstring(parsed, docstring);
+      bool succeeded = evaluateInput(session, parsed);
+      failed |= !succeeded;
+      if (++count % kInputsBetweenReclaims == 0 && succeeded)
+        session.reclaim();
     }
     reader.remember(llvm::StringRef(input).rtrim().str());
     input.clear();

@@ -79,6 +79,13 @@ int Session::conclude(const Value &result) {
   return 1;
 }
 
+void Session::reclaim() {
+  launcher.reclaim();
+  host.reclaim();
+  freeReplacedMethods();
+  inference.sweep();
+}
+
 void Session::exit(int status) { quit(conclude(nothingValue()) ? 1 : status); }
 
 void quit(int status) {

@@ -18,6 +18,8 @@ public:
 
   /// Waits for the device, reports what is pending if `result` is empty, and gives the exit status.
   int conclude(const Value &result);
+  /// Frees what redefinitions have left behind. Nothing may be running, on the host or the device.
+  void reclaim();
 
   std::optional<Resumption> runLoop(const Code &code, const Method *method, BlockId head, Value *registers) override {
     return host.runLoop(code, method, head, registers);

@@ -1,6 +1,8 @@
-// The programs and libraries around krn.
-#include "driver/Launcher.h"
+#include "driver/Toolchain.h"
+
+#include "basic/Diagnostics.h"
 #include "runtime/Toolkit.h"
+#include "target/Cache.h"
 
 #include <fstream>
 #include <llvm/Config/llvm-config.h>
@@ -60,17 +62,33 @@ std::string describeGpu() {
   }
 }
 
-} // namespace
-
-std::string assemble(const KernelImage &image, int capability, bool disassemble) {
-  ScratchFile source("ptx"), binary("cubin");
+void runPtxas(const KernelImage &image, int capability, llvm::StringRef output) {
+  ScratchFile source("ptx");
   std::ofstream(source.path.c_str()) << image.ptx;
   std::string architecture = "-arch=sm_" + std::to_string(capability);
-  std::vector<llvm::StringRef> arguments{architecture, "-o", binary.path, source.path};
+  std::vector<llvm::StringRef> arguments{architecture, "-o", output, source.path};
   if (image.launchesKernels)
     arguments.emplace_back("-c");
+  if (image.ptx.find("\t.loc\t") != std::string::npos)
+    arguments.emplace_back("-lineinfo");
   runTool("ptxas", arguments);
-  return disassemble ? runTool("nvdisasm", {"-c", binary.path}) : binary.contents();
+}
+
+} // namespace
+
+std::string assemble(const KernelImage &image, int capability) {
+  ScratchFile object("cubin"), linked("cubin");
+  runPtxas(image, capability, object.path);
+  if (!image.launchesKernels)
+    return object.contents();
+  runTool("nvlink", {"-arch=sm_" + std::to_string(capability), "-o", linked.path, object.path, requireDeviceRuntime()});
+  return linked.contents();
+}
+
+std::string disassemble(const KernelImage &image, int capability) {
+  ScratchFile object("cubin");
+  runPtxas(image, capability, object.path);
+  return runTool("nvdisasm", {"-c", "-g", object.path});
 }
 
 std::string versionReport() {
@@ -81,9 +99,11 @@ std::string versionReport() {
          "CPU device:    " + std::to_string(std::thread::hardware_concurrency()) + " cores\n" +
          "libdevice:     " + found(findLibdevice(), "math functions on a GPU") +
          "ptxas:         " + found(findToolkitProgram("ptxas"), "--emit=cubin") +
+         "nvlink:        " + found(findToolkitProgram("nvlink"), "a cubin or a header whose kernels launch kernels") +
          "nvdisasm:      " + found(findToolkitProgram("nvdisasm"), "@device_code_sass") +
          "libcudadevrt:  " + found(findDeviceRuntime(), "kernels that launch kernels on a GPU") +
-         "cuBLAS:        " + found(findToolkitLibrary("cublas"), "the fastest matrix products");
+         "cuBLAS:        " + found(findToolkitLibrary("cublas"), "the fastest matrix products") +
+         "Cache:         " + (cacheFolder().empty() ? "none" : cacheFolder()) + "\n";
 }
 
 } // namespace krn

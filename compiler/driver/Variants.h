@@ -29,6 +29,7 @@ public:
   /// The variant for this launch, which the caller must compile if it has no handle. Null if the general code should
   /// run.
   Variant *choose(const LaunchShape &shape, std::span<void *const> parameters);
+  const std::list<Variant> &all() const { return compiled; }
 
 private:
   struct IntegerPlace {

@@ -63,6 +63,7 @@ void Library::evaluate(const LibraryImage::Entry &entry, Binding *binding) {
   llvm::SaveAndRestore reserve(Interpreter::stackLimit, uintptr_t{0});
   llvm::SaveAndRestore jit(interpreter.jit, JitPolicy::Never);
   llvm::SaveAndRestore allocations(hostAllocations());
+  llvm::SaveAndRestore region(Region::current(), Region::permanent());
   const Node &syntax = syntaxOf(entry);
   interpreter.unrestricted([&] {
     if (topLevel.evaluate(syntax, moduleOf(entry)))

@@ -19,6 +19,13 @@ Value missingField(const Value &object, const Value &key) {
   return interpreter().raise("BoundsError", {object, key});
 }
 
+bool isTooLarge(Values fields) {
+  size_t bytes = 0;
+  for (const Value &field : fields)
+    bytes += field.onHeap() ? storedSize(field.type()) : 1;
+  return bytes > kMaxValueBytes;
+}
+
 Value newObject(const Type *type, Values fields) {
   if (!type->isConcrete || type->name->kind != TypeName::Kind::Struct)
     return interpreter().raiseError("cannot make an instance of " + ticked(toString(type)) +
@@ -26,7 +33,9 @@ Value newObject(const Type *type, Values fields) {
   if (type->isMutable() && isPure())
     return interpreter().overstep();
   const Layout &layout = type->layout();
-  if (fields.size() > layout.fields.size() || layout.size > kMaxValueBytes)
+  if (layout.size > kMaxValueBytes)
+    return interpreter().raise({valueTooLarge({})});
+  if (fields.size() > layout.fields.size())
     return interpreter().raiseError("too many fields for " + ticked(toString(type)));
   for (size_t index = 0; index < fields.size(); ++index)
     if (!isSubtype(fields[index].type(), layout.fields[index].declared))
@@ -160,9 +169,11 @@ Value evaluateObject(Builtin builtin, Values arguments) {
   case Builtin::Isa: return boolValue(isSubtype(arguments[0].type(), arguments[1].asType()));
   case Builtin::Identical: return boolValue(identical(arguments[0], arguments[1]));
   case Builtin::Opaque: return isPure() ? interpreter().overstep() : arguments[0];
-  case Builtin::Tuple: return tupleValue(arguments);
+  case Builtin::Tuple: return isTooLarge(arguments) ? interpreter().raise({valueTooLarge({})}) : tupleValue(arguments);
   case Builtin::NamedTuple:
   case Builtin::NewClosure: {
+    if (isTooLarge(arguments))
+      return interpreter().raise({valueTooLarge({})});
     TypeList types;
     for (const Value &field : arguments.subspan(1))
       types.push_back(field.type());

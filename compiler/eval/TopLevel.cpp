@@ -100,6 +100,8 @@ Value TopLevel::include(const std::string &path, Module &module) {
           : (std::filesystem::path(openFiles.back()->path).parent_path() / path).lexically_normal().string();
   Diagnostics errors;
   const SourceFile *source = readSource(full, errors);
+  if (!llvm::is_contained(filesRead, full))
+    filesRead.push_back(full);
   return source ? evaluateSource(*source, module) : raise(errors[0]);
 }
 

@@ -17,16 +17,18 @@ public:
   /// A relative `path` is taken from the folder of the file being read.
   Value include(const std::string &path, Module &module);
   Value evaluateSource(const SourceFile &file, Module &module);
+  Value evaluateEach(std::span<const Node *const> statements, Module &module);
   virtual Value evaluate(const Node &statement, Module &module);
 
   /// The docstring that the user gave a name, or an empty string.
   std::string documentation(const Binding &binding) const;
 
+  std::vector<std::string> filesRead;
+
 protected:
   /// A statement that is not a definition.
   virtual Value runStatement(const Node &statement, Module &module);
   virtual Value evaluateIf(const Node &node, Module &module);
-  Value evaluateEach(std::span<const Node *const> statements, Module &module);
 
 private:
   Value defineModule(const Node &node, Module &module);

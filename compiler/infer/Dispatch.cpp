@@ -1,5 +1,6 @@
 #include "infer/Dispatch.h"
 
+#include "basic/Limits.h"
 #include "ir/Subtype.h"
 
 #include <llvm/ADT/DenseMap.h>
@@ -26,6 +27,11 @@ void collectNames(const Type *type, llvm::SmallVectorImpl<TypeName *> &names) {
     names.push_back(name);
 }
 
+bool isInOneTable(const Method &method) {
+  const Type *function = method.parameterTypes->parameters[0];
+  return function->isConcrete && function->name->isFunction && !function->name->isClosure;
+}
+
 bool beats(const Method &left, const Method &right) {
   static auto *known = new llvm::DenseMap<std::pair<const Type *, const Type *>, bool>;
   if (auto found = known->find({left.signature, right.signature}); found != known->end())
@@ -42,6 +48,11 @@ bool takesCount(const Method &method, size_t count) {
 llvm::DenseMap<const MethodTable *, uint64_t> &lastChanges() {
   static auto *changes = new llvm::DenseMap<const MethodTable *, uint64_t>;
   return *changes;
+}
+
+std::vector<Method *> &replacedMethods() {
+  static std::vector<Method *> methods;
+  return methods;
 }
 
 void resolve(Match &match) {
@@ -150,13 +161,21 @@ llvm::SmallVector<MethodTable *, 1> insertMethod(Method &method) {
     });
     if (same == table.methods.end())
       table.methods.push_back(&method);
-    else
-      *same = &method;
+    else if (Method *old = std::exchange(*same, &method); isInOneTable(*old) && !old->module->isLibrary())
+      replacedMethods().push_back(old);
     if (!method.module->isLibrary())
       lastChanges()[&table] = currentWorld();
     tables.push_back(&table);
   }
   return tables;
+}
+
+void freeReplacedMethods() {
+  for (Method *method : std::exchange(replacedMethods(), {})) {
+    method->code.reset();
+    method->syntax.reset();
+    method->region.reset();
+  }
 }
 
 const Match &dispatch(Types types, Side side, bool hasKeywords) {
@@ -236,6 +255,12 @@ Diagnostic unknownKeyword(const Type *function, Symbol name, const Type *known, 
   return Diagnostic(DiagnosticKind::NoMethod, location,
                     ticked(owner.starts_with("cuda_") ? "@cuda" : owner) + " has no keyword " + ticked(name.text()))
       .help(closest.empty() ? "it takes " + list : "did you mean " + ticked(closest) + "?");
+}
+
+Diagnostic valueTooLarge(Location location) {
+  return Diagnostic(DiagnosticKind::LimitExceeded, location,
+                    "this tuple or struct would take more than " + std::to_string(kMaxValueBytes >> 20) + " MiB")
+      .help("keep large data in an array");
 }
 
 Diagnostic refusal(Values arguments, Location location) {

@@ -40,6 +40,8 @@ const Match &dispatch(Types types, Side side, bool hasKeywords);
 
 /// Adds the method to its tables, in place of any with the same signature. Gives the tables.
 llvm::SmallVector<MethodTable *, 1> insertMethod(Method &method);
+/// Frees the bodies of the methods that the user has replaced. No code may be running.
+void freeReplacedMethods();
 /// The tables that a call to a value of this type searches.
 llvm::SmallVector<MethodTable *, 4> tablesFor(const Type *function);
 
@@ -49,6 +51,7 @@ std::string signatureText(const Method &method);
 Diagnostic explainMismatch(Types types, Side side, bool hasKeywords, Location location);
 /// `known` is the type of a `Val` of the names that the function takes.
 Diagnostic unknownKeyword(const Type *function, Symbol name, const Type *known, Location location);
+Diagnostic valueTooLarge(Location location);
 /// What `Core.refuse` means by these arguments.
 Diagnostic refusal(Values arguments, Location location);
 

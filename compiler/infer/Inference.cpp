@@ -4,6 +4,7 @@
 #include "basic/Limits.h"
 #include "lower/Lower.h"
 
+#include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/STLExtras.h>
 
 namespace krn {
@@ -267,5 +268,35 @@ void Inference::bindingChanged(const Binding &binding) {
 }
 
 void Inference::namesAdded() { withdraw(std::exchange(readers[nullptr], {})); }
+
+void Inference::sweep() {
+  llvm::DenseMap<const Specialization *, llvm::SmallVector<const Specialization *, 2>> callees;
+  std::vector<const Specialization *> pending;
+  for (const Specialization &each : all) {
+    for (const Specialization *caller : each.callers)
+      if (caller->isValid())
+        callees[caller].push_back(&each);
+    if (each.pins > 0)
+      pending.push_back(&each);
+  }
+  llvm::DenseSet<const Specialization *> live;
+  while (!pending.empty()) {
+    const Specialization *next = pending.back();
+    pending.pop_back();
+    if (live.insert(next).second)
+      llvm::append_range(pending, callees[next]);
+  }
+  auto isDead = [&](const Specialization *each) { return !live.contains(each); };
+  std::erase_if(cache, [&](const auto &entry) { return isDead(entry.second); });
+  for (auto &[match, watch] : watches)
+    std::erase_if(watch.users, isDead);
+  for (auto &[binding, users] : readers)
+    std::erase_if(users, isDead);
+  std::erase_if(all, [&](const Specialization &each) { return isDead(&each); });
+  for (Specialization &each : all)
+    std::erase_if(each.callers, isDead);
+  running.clear();
+  recovery.reset();
+}
 
 } // namespace krn

@@ -3,6 +3,7 @@
 
 #include "infer/Specialization.h"
 
+#include <list>
 #include <llvm/ADT/DenseMap.h>
 
 namespace krn {
@@ -31,6 +32,8 @@ public:
   void bindingChanged(const Binding &binding);
   /// Some names that were undefined may be defined now.
   void namesAdded();
+  /// Frees all but the pinned specialisations and what the valid ones among them rest on. Nothing may be running.
+  void sweep();
 
   /// Nothing is being run, so globals have the types that `assumedType` gives, and an undefined name is an error.
   bool analyzing = false;
@@ -70,7 +73,7 @@ private:
   Folder folder;
   bool recovers = false;
   std::unique_ptr<Inference> recovery;
-  std::deque<Specialization> all;
+  std::list<Specialization> all;
   std::unordered_multimap<uint64_t, Specialization *> cache;
   std::vector<Specialization *> stack, provisional;
   llvm::DenseMap<const Method *, llvm::SmallVector<Specialization *, 2>> running;

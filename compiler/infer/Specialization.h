@@ -69,6 +69,7 @@ struct Specialization {
   size_t depth = 0,
          oldestNeeded = 0; ///< On the stack of inference: its place, and that of the first frame that it rests on.
   std::vector<Specialization *> callers;
+  mutable uint32_t pins = 0;
 
   bool contains(BlockId block) const {
     return loopHead == kNoBlock || (block >= loopHead && block <= code->blocks[loopHead].loopEnd);
@@ -82,6 +83,16 @@ struct Specialization {
   /// Whether calls in it, and the `@boundscheck`s that they reach, go unchecked.
   bool skipsChecks(const Instruction &instruction) const;
 };
+
+struct Unpin {
+  void operator()(const Specialization *specialization) const { --specialization->pins; }
+};
+/// Keeps a specialisation from `Inference::sweep`. Once it is not valid, only its name can be read.
+using Pinned = std::unique_ptr<const Specialization, Unpin>;
+inline Pinned pin(const Specialization &specialization) {
+  ++specialization.pins;
+  return Pinned(&specialization);
+}
 
 /// Calls `action(instruction, step)` for all that is reached.
 template <typename Action>

@@ -9,6 +9,7 @@
 
 #include "basic/Diagnostics.h"
 #include "ir/Module.h"
+#include "syntax/Region.h"
 #include "syntax/Signature.h"
 
 #include <llvm/ADT/BitVector.h>
@@ -110,8 +111,10 @@ struct MethodAttributes {
   bool propagatesInbounds = false;
 };
 
+/// It lasts as long as the process. Once it has been replaced, the REPL frees its `region`, `syntax` and `code`.
 struct Method {
   Module *module = nullptr;
+  std::shared_ptr<Region> region = Region::current();
   std::shared_ptr<const FunctionSyntax> syntax;
   MethodAttributes attributes;
   const Type *parameterTypes = nullptr; ///< A tuple type that starts with the function's, over free `variables`.

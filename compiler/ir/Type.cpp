@@ -2,6 +2,7 @@
 #include "ir/Type.h"
 
 #include "basic/Limits.h"
+#include "ir/Module.h"
 #include "ir/Subtype.h"
 
 #include <bit>
@@ -262,6 +263,12 @@ const Type *applyType(const Type *base, Types parameters, std::string &problem) 
     return varargType(parameters[0], parameters.size() == 2 ? parameters[1] : nullptr);
   TypeList variables;
   const Type *body = base;
+  // CUDA.jl's arrays have a last parameter for the kind of memory, of which krn has one.
+  auto isNamed = [](const Type *type, std::string_view name) {
+    return type->name && type->name->name.is(name) && type->name->module->isLibrary();
+  };
+  if (!parameters.empty() && isNamed(parameters.back(), "DeviceMemory") && isNamed(base->unwrapped(), "CuArray"))
+    parameters = parameters.drop_back();
   for (const Type *parameter : parameters) {
     if (!body->is(TypeKind::UnionAll)) {
       problem = "too many parameters for type " + toString(base);
@@ -341,11 +348,12 @@ const Layout &Type::computeLayout() const {
     const Type *stored = field->layingOut && !field->isMutable() ? core.any : storedType(field);
     auto offset = static_cast<uint32_t>(llvm::alignTo(layout.size, storedAlignment(stored)));
     layout.fields.push_back({field, stored, offset});
-    layout.size = offset + storedSize(stored);
+    // No value of such a type can be made, so its layout need only be too large.
+    layout.size = std::min<uint64_t>(uint64_t{offset} + storedSize(stored), uint64_t{1} << 30);
     layout.alignment = std::max(layout.alignment, storedAlignment(stored));
     if (stored == core.any || stored->isMutable() || stored == core.string)
       layout.references.push_back({offset, stored == core.any});
-    else
+    else if (layout.size <= kMaxValueBytes || layout.references.empty())
       for (Layout::Reference inner : stored->layout().references)
         layout.references.push_back({offset + inner.offset, inner.isValue});
   }

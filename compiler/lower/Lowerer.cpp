@@ -3,6 +3,8 @@
 
 #include "syntax/Parse.h"
 
+#include <llvm/Support/SaveAndRestore.h>
+
 namespace krn {
 namespace {
 
@@ -32,6 +34,7 @@ std::shared_ptr<const Code> lowerStatement(const Node &statement, Module &module
 const Code &codeOf(Method &method) {
   if (method.code)
     return *method.code;
+  llvm::SaveAndRestore region(Region::current(), method.region);
   FunctionSyntax syntax = *method.syntax;
   auto expand = [&](const Node *&node) { node = node ? expandAll(*node, *method.module) : nullptr; };
   syntax.body = parseSkipped(*syntax.body);

@@ -7,16 +7,6 @@
 namespace krn {
 namespace {
 
-std::deque<Value> &constants() {
-  static auto *pool = new std::deque<Value>;
-  return *pool;
-}
-
-std::deque<Diagnostic> &errors() {
-  static auto *pool = new std::deque<Diagnostic>;
-  return *pool;
-}
-
 const Type *baseType(Symbol name) { return Module::base().lookup(name).asType(); }
 const Type *exprType() { return baseType(KRN_SYMBOL("Expr")); }
 const Type *quoteNodeType() { return baseType(KRN_SYMBOL("QuoteNode")); }
@@ -149,19 +139,17 @@ private:
 
 const Node *makeConstant(Value value, Location location) {
   Node *node = makeNode(Head::Constant, location);
-  node->bits = constants().size();
-  constants().push_back(std::move(value));
+  node->bits = reinterpret_cast<uint64_t>(Region::current()->keep(std::move(value)));
   return node;
 }
 
 const Node *makeError(Diagnostic diagnostic) {
   Node *node = makeNode(Head::Error, diagnostic.location);
-  node->bits = errors().size();
-  errors().push_back(std::move(diagnostic));
+  node->bits = reinterpret_cast<uint64_t>(Region::current()->keep(std::move(diagnostic)));
   return node;
 }
 
-const Diagnostic &errorOf(const Node &node) { return errors()[node.bits]; }
+const Diagnostic &errorOf(const Node &node) { return *reinterpret_cast<const Diagnostic *>(node.bits); }
 
 Value literalValue(const Node &node) {
   switch (node.head) {
@@ -176,7 +164,7 @@ Value literalValue(const Node &node) {
   case Head::String: return stringValue(node.text);
   case Head::Char: return Value::ofBits(core.character, node.bits);
   case Head::Bool: return boolValue(node.bits);
-  case Head::Constant: return constants()[node.bits];
+  case Head::Constant: return *reinterpret_cast<const Value *>(node.bits);
   default: return nothingValue();
   }
 }

@@ -45,6 +45,7 @@ struct TypeExpression {
   std::vector<Symbol> locals;
   /// Past results, each after the values that the locals had.
   std::vector<std::pair<Value, Value>> results;
+  std::shared_ptr<Region> region = Region::current();
 };
 std::deque<TypeExpression> &typeExpressions();
 

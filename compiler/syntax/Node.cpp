@@ -1,7 +1,8 @@
 #include "syntax/Node.h"
 
+#include "syntax/Region.h"
+
 #include <bit>
-#include <deque>
 #include <llvm/Support/Format.h>
 #include <llvm/Support/raw_ostream.h>
 #include <unordered_map>
@@ -9,8 +10,7 @@
 namespace krn {
 
 Node *makeNode(Head head, Location location, Nodes args) {
-  static auto *arena = new std::deque<Node>;
-  Node &node = arena->emplace_back();
+  Node &node = Region::current()->newNode();
   node.head = head;
   node.location = location;
   node.args = std::move(args);

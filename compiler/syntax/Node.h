@@ -40,8 +40,8 @@ enum class Head : uint8_t {
   Char,     ///< `bits`
   Bool,     ///< `bits`
   Nothing,  ///< An absent part, or the value `nothing`
-  Constant, ///< A value that a macro put in the tree; `bits` indexes the lowering's pool
-  Error,    ///< Something that could not be expanded; `bits` indexes the lowering's errors
+  Constant, ///< A value that a macro put in the tree; `bits` points to it
+  Error,    ///< Something that could not be expanded; `bits` points to the diagnostic
   Unparsed, ///< The body of a library method, at `location`, until it is needed
   Update,   ///< `a op= b`, with the operator in `symbol`
   Other,    ///< A head that krn gives no meaning, in `symbol`
@@ -50,7 +50,7 @@ enum class Head : uint8_t {
 #undef KRN_HEAD
 };
 
-/// Nodes live as long as the process, since methods are lowered on their first call.
+/// A `Region` owns it.
 struct Node {
   Head head = Head::Nothing;
   uint8_t width = 0;

@@ -34,6 +34,7 @@ struct PtxOptions {
   int capability = kDefaultCapability;
   bool stopAtLlvm = false; ///< Gives optimised LLVM IR in place of PTX.
   bool standalone = false; ///< For another program, which may pass no `DeviceStatus`.
+  enum class Lines : uint8_t { None, Tables, Comments } lines = Lines::None; ///< How it names the user's lines.
 };
 
 CompiledKernels compileToPtx(llvm::ArrayRef<KernelRequest> kernels, const PtxOptions &options);

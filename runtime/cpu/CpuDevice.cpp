@@ -131,7 +131,10 @@ public:
   KernelHandle load(const KernelImage &image) override {
     return reinterpret_cast<KernelHandle>(new KernelImage(image));
   }
-  void unload(KernelHandle kernel) override { delete &imageOf(kernel); }
+  void unload(KernelHandle kernel) override {
+    slowKernels.erase(imageOf(kernel).code.get());
+    delete &imageOf(kernel);
+  }
   int kernelAttribute(KernelHandle kernel, int code) override {
     const KernelImage &image = imageOf(kernel);
     if (code == attribute::kKernelMaxThreads)
@@ -155,7 +158,7 @@ public:
   void launch(KernelHandle kernel, const LaunchShape &shape, std::span<void *> parameters, Stream) override {
     // An interrupt that came while no kernel ran must not swallow this one.
     run.failed = run.fault.isSet;
-    runGrid({imageOf(kernel).code,
+    runGrid({imageOf(kernel).code.get(),
              shape,
              {parameters.begin(), parameters.end() - 1},
              {},
@@ -277,6 +280,7 @@ uint32_t launchChild(const CpuKernelCode *code, const LaunchShape *shape, const 
 std::unique_ptr<Device> openCpuDevice(bool sanitize) { return std::make_unique<CpuDevice>(sanitize); }
 
 void interruptCpuDevice() { currentRun().failed = true; }
+void resumeCpuDevice() { currentRun().failed = currentRun().fault.isSet; }
 
 std::vector<std::pair<const char *, void *>> cpuDeviceFunctions() {
   auto entry = [](const char *name, auto *function) { return std::pair(name, reinterpret_cast<void *>(function)); };

@@ -28,6 +28,8 @@ namespace {
   X(cuOccupancyMaxPotentialBlockSize) X(cuOccupancyMaxActiveBlocksPerMultiprocessor)
 // clang-format on
 
+constexpr const char *kUpdateDriver = "; install a newer one, for CUDA 12 or later, or use `--device=cpu`";
+
 // cuda.h maps each name to its current version, so the names are expanded before they become text.
 #define KRN_TEXT(name) #name
 struct Driver {
@@ -42,8 +44,7 @@ struct Driver {
     auto find = [&](auto &function, const char *name) {
       function = reinterpret_cast<std::remove_reference_t<decltype(function)>>(dlsym(library, name));
       if (!function)
-        throw DeviceError(std::string("the NVIDIA driver is too old, as it lacks ") + name +
-                          "; install one for CUDA 12 or later");
+        throw DeviceError(std::string("the NVIDIA driver is too old, as it lacks ") + name + kUpdateDriver);
     };
 #define KRN_FIND(name) find(name, KRN_TEXT(name));
     KRN_DRIVER_FUNCTIONS(KRN_FIND)
@@ -54,13 +55,14 @@ struct Driver {
   void check(CUresult result, const std::string &detail = "") const {
     if (result == CUDA_SUCCESS)
       return;
-    const char *name = "an unknown error", *text = "";
+    const char *name = nullptr, *text = nullptr;
     cuGetErrorName(result, &name);
     cuGetErrorString(result, &text);
     bool fatal = result == CUDA_ERROR_ILLEGAL_ADDRESS ||
                  (result >= CUDA_ERROR_HARDWARE_STACK_ERROR && result <= CUDA_ERROR_LAUNCH_FAILED);
     throw DeviceError(
-        std::string(text ? text : "") + " (" + (name ? name : "") + ")" + (detail.empty() ? "" : ": " + detail) +
+        std::string(text ? text : "an error in the driver") + " (" + (name ? name : std::to_string(result)) + ")" +
+            (detail.empty() ? "" : ": " + detail) +
             (fatal
                  ? "\nThis has killed the CUDA context, so the GPU's data is lost. The usual cause is an access out of "
                    "bounds under `@inbounds`; `krn run --sanitize` finds its line."
@@ -168,9 +170,37 @@ public:
     check(api.cuStreamWaitEvent(streamOf(stream), eventOf(event), 0));
   }
 
+  std::string assemble(const KernelImage &image) override {
+    std::array<char, 4096> log{};
+    std::array options{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_GENERATE_LINE_INFO};
+    std::array values{static_cast<void *>(log.data()), reinterpret_cast<void *>(log.size()),
+                      reinterpret_cast<void *>(1)};
+    auto checkLogged = [&](CUresult result) {
+      if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+        throw DeviceError(std::string("the NVIDIA driver is too old for this GPU's code") + kUpdateDriver);
+      api.check(result, log.data());
+    };
+    CUlinkState state = nullptr;
+    check(api.cuLinkCreate(options.size(), options.data(), values.data(), &state));
+    std::unique_ptr<CUlinkState_st, decltype(api.cuLinkDestroy)> link(state, api.cuLinkDestroy);
+    std::string ptx = image.ptx;
+    checkLogged(api.cuLinkAddData(state, CU_JIT_INPUT_PTX, ptx.data(), ptx.size() + 1, image.name.c_str(), 0, nullptr,
+                                  nullptr));
+    if (image.launchesKernels)
+      checkLogged(api.cuLinkAddFile(state, CU_JIT_INPUT_LIBRARY, requireDeviceRuntime().c_str(), 0, nullptr, nullptr));
+    void *binary = nullptr;
+    size_t size = 0;
+    checkLogged(api.cuLinkComplete(state, &binary, &size));
+    return {static_cast<const char *>(binary), size};
+  }
+  std::string driverPath() override {
+    Dl_info library{};
+    dladdr(reinterpret_cast<void *>(api.cuInit), &library);
+    return library.dli_fname;
+  }
   KernelHandle load(const KernelImage &image) override {
     auto kernel = std::make_unique<Kernel>();
-    kernel->module = loadModule(image);
+    check(api.cuModuleLoadDataEx(&kernel->module, image.cubin.data(), 0, nullptr, nullptr));
     kernel->function = query(api.cuModuleGetFunction, kernel->module, image.name.c_str());
     auto handle = reinterpret_cast<KernelHandle>(kernel.release());
     if (image.callDepth > 0) {
@@ -261,34 +291,6 @@ private:
     return kernel.function;
   }
 
-  CUmodule loadModule(const KernelImage &image) {
-    std::array<char, 4096> log{};
-    std::array options{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
-    std::array values{static_cast<void *>(log.data()), reinterpret_cast<void *>(log.size())};
-    auto checkLogged = [&](CUresult result) { api.check(result, log.data()); };
-    CUmodule module = nullptr;
-    if (!image.launchesKernels) {
-      checkLogged(api.cuModuleLoadDataEx(&module, image.ptx.c_str(), options.size(), options.data(), values.data()));
-      return module;
-    }
-    std::string runtime = findDeviceRuntime();
-    if (runtime.empty())
-      throw DeviceError(
-          "a kernel that launches kernels needs libcudadevrt.a; install the CUDA toolkit, or set CUDA_HOME");
-    CUlinkState state = nullptr;
-    check(api.cuLinkCreate(options.size(), options.data(), values.data(), &state));
-    std::unique_ptr<CUlinkState_st, decltype(api.cuLinkDestroy)> link(state, api.cuLinkDestroy);
-    std::string ptx = image.ptx;
-    checkLogged(api.cuLinkAddData(state, CU_JIT_INPUT_PTX, ptx.data(), ptx.size() + 1, image.name.c_str(), 0, nullptr,
-                                  nullptr));
-    checkLogged(api.cuLinkAddFile(state, CU_JIT_INPUT_LIBRARY, runtime.c_str(), 0, nullptr, nullptr));
-    void *binary = nullptr;
-    size_t size = 0;
-    checkLogged(api.cuLinkComplete(state, &binary, &size));
-    check(api.cuModuleLoadDataEx(&module, binary, 0, nullptr, nullptr));
-    return module;
-  }
-
   Driver api;
   CUdevice device = 0;
   CUcontext context = nullptr;
@@ -304,6 +306,8 @@ private:
 std::unique_ptr<Device> openGpu(int ordinal, std::string &absence) {
   void *library = dlopen("libcuda.so.1", RTLD_LAZY);
   if (!library) {
+    if (std::string reason = dlerror(); !reason.starts_with("libcuda.so.1: cannot open"))
+      throw DeviceError("the NVIDIA driver cannot be loaded (" + reason + "); install it again, or use `--device=cpu`");
     absence = "no NVIDIA driver is installed";
     return nullptr;
   }
@@ -314,6 +318,12 @@ std::unique_ptr<Device> openGpu(int ordinal, std::string &absence) {
     return nullptr;
   }
   driver.check(result, "the NVIDIA driver does not start; see what `nvidia-smi` says, or use `--device=cpu`");
+  constexpr int kOldestDriver = 12000;
+  int version = 0;
+  driver.check(driver.cuDriverGetVersion(&version));
+  if (version < kOldestDriver)
+    throw DeviceError("the NVIDIA driver is too old, as it is for CUDA " + std::to_string(version / 1000) + "." +
+                      std::to_string(version % 1000 / 10) + kUpdateDriver);
   return std::make_unique<Gpu>(driver, ordinal);
 }
 

@@ -20,7 +20,7 @@ public:
       Builder builder(unit.module.getContext());
       code = new llvm::GlobalVariable(
           unit.module, llvm::StructType::get(builder.getPtrTy(), builder.getInt32Ty(), builder.getInt32Ty()), true,
-          llvm::GlobalValue::ExternalLinkage, nullptr, uniqueSymbol(root.name()));
+          llvm::GlobalValue::ExternalLinkage, nullptr, "krn.kernel." + mangle(root.name()));
       pending.push_back(&root);
     }
     return code;
@@ -315,7 +315,7 @@ CompiledKernels compileForCpu(const KernelRequest &kernel, bool sanitize, bool p
   target.emitAll();
   CompiledKernels result{.sites = std::move(target.unit.sites), .staticSharedBytes = target.sharedBytes};
   result.image.name = kernel.root->name();
-  result.image.code = static_cast<const CpuKernelCode *>(linkHostModule(*module, symbol, true));
+  result.image.code = std::static_pointer_cast<const CpuKernelCode>(linkHostModule(*module, symbol, true));
   return result;
 }
 

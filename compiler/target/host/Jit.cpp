@@ -1,8 +1,10 @@
 #include "target/host/Jit.h"
 
 #include "codegen/Unit.h"
+#include "target/Cache.h"
 #include "target/Pipeline.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/Support/CommandLine.h>
@@ -20,7 +22,9 @@ namespace {
 
 namespace orc = llvm::orc;
 
-std::vector<std::pair<std::string, const void *>> &unannouncedSymbols() {
+using NamedAddresses = std::vector<std::pair<std::string, const void *>>;
+
+NamedAddresses &unannouncedSymbols() {
   auto entry = [](const char *name, void (*function)()) {
     return std::pair<std::string, const void *>(name, reinterpret_cast<void *>(function));
   };
@@ -43,6 +47,10 @@ struct Engine {
     llvm::InitializeNativeTargetAsmPrinter();
     orc::JITTargetMachineBuilder host = llvm::cantFail(orc::JITTargetMachineBuilder::detectHost());
     host.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
+    // They come in the order of a hash table, and are part of the cache's key.
+    std::vector<std::string> features = host.getFeatures().getFeatures();
+    std::ranges::sort(features);
+    host.setFeatures(llvm::join(features, ","));
     machine = llvm::cantFail(host.createTargetMachine());
     jit = llvm::cantFail(orc::LLJITBuilder()
                              .setJITTargetMachineBuilder(host)
@@ -57,14 +65,25 @@ Engine &engine() {
   return *instance;
 }
 
+/// Each module has a library of its own, so that its names need not be unique and it can be unloaded.
+struct Linked {
+  AddressTable table;
+  orc::JITDylib &library;
+
+  explicit Linked(AddressTable table)
+      : table(std::move(table)),
+        library(llvm::cantFail(engine().jit->createJITDylib(std::to_string(reinterpret_cast<uintptr_t>(this))))) {
+    library.setLinkOrder(orc::makeJITDylibSearchOrder(
+        {&engine().jit->getMainJITDylib(), engine().jit->getProcessSymbolsJITDylib().get()}));
+  }
+  Linked(const Linked &) = delete;
+  Linked &operator=(const Linked &) = delete;
+  ~Linked() { llvm::cantFail(engine().jit->getExecutionSession().removeJITDylib(library)); }
+};
+
 } // namespace
 
 void defineRuntimeSymbol(const char *name, const void *address) { unannouncedSymbols().emplace_back(name, address); }
-
-std::string uniqueSymbol(std::string_view stem) {
-  static uint64_t count = 0;
-  return "krn." + mangle(stem) + "." + std::to_string(++count);
-}
 
 std::unique_ptr<llvm::Module> newHostModule(llvm::LLVMContext &context) {
   auto module = std::make_unique<llvm::Module>("host", context);
@@ -73,25 +92,39 @@ std::unique_ptr<llvm::Module> newHostModule(llvm::LLVMContext &context) {
   return module;
 }
 
-void *linkHostModule(llvm::Module &module, const std::string &symbol, bool isKernel) {
-  auto &[machine, jit] = engine();
-  optimize(module, *machine, isKernel);
-  if (std::getenv("KRN_DUMP_LLVM"))
-    llvm::errs() << module;
-  std::string object = emitCode(module, *machine, false);
+MachineCode linkHostModule(llvm::Module &module, const std::string &symbol, bool isKernel, AddressTable table) {
+  llvm::TargetMachine &machine = *engine().machine;
+  auto compile = [&] {
+    optimize(module, machine, isKernel);
+    if (std::getenv("KRN_DUMP_LLVM"))
+      llvm::errs() << module;
+    return emitCode(module, machine, false);
+  };
+  std::string object =
+      std::getenv("KRN_DUMP_LLVM")
+          ? compile()
+          : cached(module,
+                   {isKernel ? "kernel" : "host", machine.getTargetCPU().str(), machine.getTargetFeatureString().str()},
+                   compile);
   llvm::TimeTraceScope timing("Link");
-  orc::SymbolMap symbols;
-  for (auto &[name, address] : std::exchange(unannouncedSymbols(), {}))
-    symbols[jit->mangleAndIntern(name)] = {orc::ExecutorAddr::fromPtr(address), llvm::JITSymbolFlags::Exported};
-  llvm::cantFail(jit->getMainJITDylib().define(orc::absoluteSymbols(std::move(symbols))));
-  llvm::cantFail(jit->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object)));
-  llvm::Expected<orc::ExecutorAddr> address = jit->lookup(symbol);
+  orc::LLJIT &jit = *engine().jit;
+  auto define = [&](orc::JITDylib &library, const NamedAddresses &addresses) {
+    orc::SymbolMap symbols;
+    for (auto &[name, address] : addresses)
+      symbols[jit.mangleAndIntern(name)] = {orc::ExecutorAddr::fromPtr(address), llvm::JITSymbolFlags::Exported};
+    llvm::cantFail(library.define(orc::absoluteSymbols(std::move(symbols))));
+  };
+  define(jit.getMainJITDylib(), std::exchange(unannouncedSymbols(), {}));
+  auto linked = std::make_shared<Linked>(std::move(table));
+  define(linked->library, {{"krn.table", linked->table.words.data()}});
+  llvm::cantFail(jit.addObjectFile(linked->library, llvm::MemoryBuffer::getMemBufferCopy(object)));
+  llvm::Expected<orc::ExecutorAddr> address = jit.lookup(linked->library, symbol);
   if (!address)
     llvm::report_fatal_error(address.takeError());
-  return address->toPtr<void *>();
+  return {linked, address->toPtr<void *>()};
 }
 
-void *compileHostCode(const Specialization &root, bool pollsInterrupts) {
+MachineCode compileHostCode(const Specialization &root, bool pollsInterrupts) {
   llvm::TimeTraceScope timing("CompileHost", root.name());
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
@@ -99,21 +132,16 @@ void *compileHostCode(const Specialization &root, bool pollsInterrupts) {
   Target target;
   Unit unit(*module, target, nullptr);
   unit.pollsInterrupts = pollsInterrupts;
-  std::string name = uniqueSymbol(root.name());
+  std::string name = "krn.entry." + mangle(root.name());
   root.loopHead == kNoBlock ? unit.emitEntry(root, name) : unit.emitLoop(root, name);
-  if (llvm::GlobalVariable *table = module->getNamedGlobal("krn.table")) {
-    static auto *tables = new std::deque<AddressTable>;
-    table->setName(name + ".table");
-    defineRuntimeSymbol((name + ".table").c_str(), tables->emplace_back(std::move(unit.table)).words.data());
-  }
-  return linkHostModule(*module, name, false);
+  return linkHostModule(*module, name, false, std::move(unit.table));
 }
 
 std::string hostLlvmText(const Specialization &root) {
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> module = newHostModule(context);
   Target target;
-  Unit(*module, target, nullptr).emitEntry(root, mangle(root.name()));
+  Unit(*module, target, nullptr).emitPlain(root);
   optimize(*module, *engine().machine, false);
   return toString(*module);
 }

@@ -10,18 +10,19 @@ class Module;
 
 namespace krn {
 
+/// The address of a symbol in linked code. The code is unloaded with the last copy.
+using MachineCode = std::shared_ptr<void>;
+
 /// Makes a function or a variable known to all code compiled after.
 void defineRuntimeSymbol(const char *name, const void *address);
 
-/// The address of `Unit::emitLoop`'s function for a loop, or of `Unit::emitEntry`'s for a method.
-void *compileHostCode(const Specialization &root, bool pollsInterrupts);
+/// `Unit::emitLoop`'s function for a loop, or `Unit::emitEntry`'s for a method.
+MachineCode compileHostCode(const Specialization &root, bool pollsInterrupts);
 /// The optimised LLVM IR of a method.
 std::string hostLlvmText(const Specialization &root);
 
 std::unique_ptr<llvm::Module> newHostModule(llvm::LLVMContext &context);
-/// Optimises and links a module, and gives the address of one of its symbols.
-void *linkHostModule(llvm::Module &module, const std::string &symbol, bool isKernel);
-/// A name that no linked module has.
-std::string uniqueSymbol(std::string_view stem);
+/// Optimises and links a module, and gives one of its symbols.
+MachineCode linkHostModule(llvm::Module &module, const std::string &symbol, bool isKernel, AddressTable table = {});
 
 } // namespace krn

@@ -1,5 +1,7 @@
 // From kernels to PTX: the chip, libdevice, and LLVM's pipeline.
+#include "codegen/LineTables.h"
 #include "runtime/Toolkit.h"
+#include "target/Cache.h"
 #include "target/Pipeline.h"
 #include "target/nvptx/PtxTarget.h"
 
@@ -42,13 +44,12 @@ llvm::TargetMachine &machineFor(int capability) {
   return *machine;
 }
 
+bool isMissing(const llvm::Function &function) {
+  return function.isDeclaration() && function.getName().starts_with("__nv_");
+}
+
 /// Brings in just the math functions that the module calls. Gives an error, or an empty string.
 std::string linkLibdevice(llvm::Module &module) {
-  auto isMissing = [](const llvm::Function &function) {
-    return function.isDeclaration() && function.getName().starts_with("__nv_");
-  };
-  if (llvm::none_of(module, isMissing))
-    return "";
   llvm::TimeTraceScope timing("LinkLibdevice");
   std::string path = findLibdevice();
   if (path.empty())
@@ -133,19 +134,36 @@ CompiledKernels compileToPtx(llvm::ArrayRef<KernelRequest> kernels, const PtxOpt
   module.setTargetTriple(machine.getTargetTriple());
   module.setDataLayout(machine.createDataLayout());
   PtxTarget target(module, options);
+  std::optional<LineTables> lines;
+  if (options.lines != PtxOptions::Lines::None)
+    target.unit.lines = &lines.emplace(module);
   CompiledKernels result;
   for (const KernelRequest &kernel : kernels)
     result.names.push_back(target.addKernel(kernel));
-  llvm::Function *first = module.getFunction(result.names[0]);
-  bool independent = !target.threadsInteract && !usesAtomicsOrCalls(*first);
-  result.error = target.error.empty() ? linkLibdevice(module) : target.error;
+  if (lines)
+    lines->finish();
+  if (result.error = target.error; !result.error.empty())
+    return result;
+  bool independent = !target.threadsInteract && !usesAtomicsOrCalls(*module.getFunction(result.names[0]));
+  bool needsLibdevice = llvm::any_of(module, isMissing);
+  // The code, after a letter that says whether the first kernel is short.
+  std::string text = cached(module,
+                            {options.stopAtLlvm ? "llvm" : "ptx", machine.getTargetCPU().str(),
+                             needsLibdevice ? fileIdentity(findLibdevice()) : ""},
+                            [&] {
+                              if (result.error = needsLibdevice ? linkLibdevice(module) : ""; !result.error.empty())
+                                return std::string();
+                              optimize(module, machine, true);
+                              llvm::for_each(module, widenShortIntegers);
+                              std::string letter = isShort(*module.getFunction(result.names[0])) ? "S" : "L";
+                              return letter + (options.stopAtLlvm ? toString(module) : emitCode(module, machine, true));
+                            });
   if (!result.error.empty())
     return result;
-  optimize(module, machine, true);
-  llvm::for_each(module, widenShortIntegers);
-  result.mergeable = independent && isShort(*module.getFunction(result.names[0]));
+  result.mergeable = independent && text[0] == 'S';
+  text.erase(0, 1);
   result.image = {.name = result.names[0],
-                  .ptx = options.stopAtLlvm ? toString(module) : emitCode(module, machine, true),
+                  .ptx = options.lines == PtxOptions::Lines::Comments ? lines->withSource(text) : text,
                   .launchesKernels = target.launchesKernels,
                   .callDepth = target.unit.isRecursive ? kMaxDeviceDepth : 0};
   result.sites = std::move(target.unit.sites);

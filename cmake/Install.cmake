@@ -1,0 +1,27 @@
+# What `cmake --install` puts in place, and how CPack packs it. The library is inside the binary.
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+set(package_folder ${CMAKE_INSTALL_DATADIR}/cmake/Krn)
+install(TARGETS krn EXPORT KrnTargets)
+install(EXPORT KrnTargets NAMESPACE Krn:: DESTINATION ${package_folder})
+install(FILES cmake/KrnConfig.cmake ${PROJECT_BINARY_DIR}/KrnConfigVersion.cmake DESTINATION ${package_folder})
+install(FILES README.md TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
+write_basic_package_version_file(KrnConfigVersion.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
+
+# The build folder is a package too.
+export(EXPORT KrnTargets NAMESPACE Krn:: FILE KrnTargets.cmake)
+configure_file(cmake/KrnConfig.cmake KrnConfig.cmake COPYONLY)
+
+set(CPACK_GENERATOR TGZ DEB)
+set(CPACK_PACKAGE_FILE_NAME krn-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Compiler and runtime for GPU kernels written in a subset of Julia")
+set(CPACK_PACKAGE_CONTACT "The krn project")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# `savefig` opens it at run time.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libpng16-16 | libpng16-16t64")
+include(CPack)
