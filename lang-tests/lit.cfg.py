@@ -7,6 +7,7 @@ Parameters, given as `-D NAME=VALUE`:
 """
 
 import atexit
+import importlib.util
 import os
 import shutil
 import sys
@@ -56,7 +57,9 @@ for name in ("CUDA_HOME", "CUDA_PATH", "CUDA_VISIBLE_DEVICES"):
         config.environment[name] = os.environ[name]
 
 config.toolkit = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda"
-search_path = os.pathsep.join(["/usr/lib/llvm-22/bin", config.environment["PATH"], f"{config.toolkit}/bin"])
+search_path = os.pathsep.join(
+    [str(krn.parent), "/usr/lib/llvm-22/bin", config.environment["PATH"], f"{config.toolkit}/bin"]
+)
 config.environment["PATH"] = search_path
 
 config.available_features.add("gpu" if device == "gpu" else "cpu-device")
@@ -65,3 +68,4 @@ if jit:
 for tool in ("ptxas", "nvcc", "nvdisasm"):
     if shutil.which(tool, path=search_path):
         config.available_features.add(tool)
+config.available_features.update(filter(importlib.util.find_spec, ("torch", "cupy")))

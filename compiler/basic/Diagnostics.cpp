@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/StringRef.h>
 #include <llvm/Support/JSON.h>
 #include <llvm/Support/raw_ostream.h>
@@ -138,17 +139,16 @@ void report(const Diagnostic &diagnostic) {
 }
 
 void report(const Diagnostics &diagnostics) {
-  std::set<std::pair<uint64_t, DiagnosticKind>> seen;
-  for (const Diagnostic &diagnostic : diagnostics)
-    if (!diagnostic.location || seen.emplace(diagnostic.location.packed(), diagnostic.kind).second)
-      report(diagnostic);
+  for (const Diagnostic &diagnostic : oneForEachCause(diagnostics))
+    report(diagnostic);
 }
 
 std::string_view closestName(std::string_view name, std::span<const std::string_view> candidates) {
   std::string_view best;
   size_t bestScore = 2 * ((name.size() + 1) / 3) + 2;
   for (std::string_view candidate : candidates) {
-    if (candidate == name || candidate.starts_with('#') || candidate.starts_with('@') != name.starts_with('@'))
+    if (candidate == name || candidate.starts_with('#') || candidate.starts_with('@') != name.starts_with('@') ||
+        llvm::isPunct(candidate[0]) != llvm::isPunct(name[0]))
       continue;
     // A difference of case counts half, and two swapped letters count as one slip.
     llvm::StringRef written(name);

@@ -55,7 +55,9 @@ std::string render(const Diagnostic &diagnostic, bool colour = false);
 void setDiagnosticFormat(DiagnosticFormat format);
 /// Writes to standard error, after any program output that is still buffered.
 void report(const Diagnostic &diagnostic);
-/// Writes each distinct diagnostic once.
+/// Without the errors that follow from another, or repeat its cause. The places of those become notes.
+Diagnostics oneForEachCause(const Diagnostics &diagnostics);
+/// Writes one for each cause.
 void report(const Diagnostics &diagnostics);
 
 /// The candidate that `name` is most likely a misspelling of, or an empty string.

@@ -11,12 +11,26 @@ std::deque<SourceFile> &files() {
   return *all;
 }
 
+/// Each file's `base`, in order.
+std::vector<uint32_t> &bases() {
+  static auto *all = new std::vector<uint32_t>;
+  return *all;
+}
+
+/// The offsets at which the user's text starts and ends, by turns.
+std::vector<uint32_t> &changesOfOwner() {
+  static auto *all = new std::vector<uint32_t>;
+  return *all;
+}
+
 SourceFile &append(std::string path, bool isLibrary) {
   uint32_t base = files().empty() ? 1 : files().back().base + files().back().text.size() + 1;
   SourceFile &file = files().emplace_back();
   file.path = std::move(path);
-  file.base = base;
+  file.base = bases().emplace_back(base);
   file.isLibrary = isLibrary;
+  if (isLibrary == (changesOfOwner().size() % 2 == 1))
+    changesOfOwner().push_back(base);
   return file;
 }
 
@@ -37,13 +51,16 @@ const SourceFile &addEmbeddedSource(std::string path, std::string_view text) {
   return file;
 }
 
-void removeLastSource() { files().pop_back(); }
+void removeLastSource() {
+  files().pop_back();
+  bases().pop_back();
+}
 
 const SourceFile *fileOf(Location location) {
-  auto after = std::ranges::upper_bound(files(), location.offset, {}, &SourceFile::base);
-  if (after == files().begin())
+  size_t after = std::ranges::upper_bound(bases(), location.offset) - bases().begin();
+  if (after == 0)
     return nullptr;
-  const SourceFile &file = *std::prev(after);
+  const SourceFile &file = files()[after - 1];
   return location.offset - file.base <= file.text.size() ? &file : nullptr;
 }
 
@@ -75,8 +92,8 @@ std::string_view textOf(Location location) {
 }
 
 bool isUserCode(Location location) {
-  const SourceFile *file = fileOf(location);
-  return file && !file->isLibrary;
+  // Checking asks this of every frame of every call, so the answer is a search among runs of files, which are few.
+  return (std::ranges::upper_bound(changesOfOwner(), location.offset) - changesOfOwner().begin()) % 2 == 1;
 }
 
 std::string describe(Location location) {

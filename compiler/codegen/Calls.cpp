@@ -58,6 +58,9 @@ Item Emitter::emitCase(const Instruction &instruction, const CallCase &call, Ite
               {constantItem(stringValue("no method matches " + callToString(typesOf(call.arguments))))});
     return {};
   }
+  if (call.kind == Kind::Invoke && call.callee->launches && !unit.device && isUserCode(instruction.location))
+    builder.CreateStore(builder.getInt64(instruction.location.packed()),
+                        unit.module.getOrInsertGlobal("krn_user_call", builder.getInt64Ty()));
   if (call.kind == Kind::Runtime && infoOf(call.builtin).kind == BuiltinClass::Driver &&
       call.builtin != Builtin::HostCode &&
       llvm::all_of(call.arguments, [](Abstract each) { return each.isConcrete(); }) &&
@@ -129,6 +132,8 @@ void Emitter::emitFunction(const Specialization &specialization, llvm::Function 
     context = next++;
     depth = next++;
     outerChain = unit.callers[&specialization];
+    if (specialization.isRecursive)
+      pollDeviceInterrupt();
   } else if (specialization.isRecursive) {
     llvm::Value *limit =
         builder.CreateLoad(builder.getPtrTy(), unit.module.getOrInsertGlobal("krn_stack_limit", builder.getPtrTy()));

@@ -165,14 +165,14 @@ void Emitter::flowTo(BlockId target) {
   bool backwards = target <= frame->block;
   if (backwards)
     pollAtBackEdge(target);
-  std::vector<Item> items(typed.entry.size());
-  for (auto [slot, type] : llvm::enumerate(typed.entry)) {
+  std::vector<Item> items(specialization.code->slotCount());
+  for (auto [slot, type] : typed.entry) {
     if (type.isBottom() || (backwards && !specialization.code->flow().assignedInLoop[target][slot]))
       continue;
     items[slot] = convert(frame->values[slot], type);
     if (items[slot].hold == Hold::Self) { // It had to be boxed.
       llvm::SaveAndRestore unchanged(frame->values[slot]);
-      define(static_cast<Register>(slot), items[slot]);
+      define(slot, items[slot]);
       items[slot].hold = Hold::Register;
     }
   }
@@ -188,14 +188,18 @@ void Emitter::flowTo(BlockId target) {
   builder.ClearInsertionPoint();
 }
 
+void Emitter::pollDeviceInterrupt() {
+  if (llvm::Value *interrupted = unit.pollsInterrupts && unit.device ? unit.device->pollInterrupt(builder) : nullptr)
+    whenTrue(interrupted, [&] { abandon(); });
+}
+
 void Emitter::pollAtBackEdge(BlockId head) {
   if (unit.pollsInterrupts && !unit.device) {
     llvm::Value *flag = builder.CreateLoad(
         builder.getInt32Ty(), unit.module.getOrInsertGlobal("krn_interrupted", builder.getInt32Ty()), true);
     checkHealth(builder.CreateIsNotNull(flag));
   }
-  if (llvm::Value *interrupted = unit.pollsInterrupts && unit.device ? unit.device->pollInterrupt(builder) : nullptr)
-    whenTrue(interrupted, [&] { abandon(); });
+  pollDeviceInterrupt();
   // A `while` loop that looks at what an atomic gave may be waiting for a thread that has faulted.
   bool waits =
       frame->instruction->op == Op::Jump && llvm::any_of(llvm::drop_begin(atomics, frame->atomicsAtHead[head]),

@@ -77,6 +77,7 @@ private:
   void emitInstruction(const Instruction &instruction, const Step &step);
   void emitBranch(const Instruction &instruction, const Item &condition);
   void flowTo(BlockId target);
+  void pollDeviceInterrupt();
   void pollAtBackEdge(BlockId head);
   Item leaveFrame();
   CallChain chain(bool toHandler) const;

@@ -254,7 +254,7 @@ Item Emitter::emitGetGlobal(const Instruction &instruction, const Step &step) {
 void Emitter::emitSetGlobal(const Instruction &instruction, const Items &operands) {
   const Binding &binding = *instruction.binding;
   const Type *type = operands[0].type.type();
-  if (operands.size() > 1 || binding.isConstant || instruction.definesConstant || !type->isConcrete ||
+  if (operands.size() > 1 || binding.holder || binding.isConstant || instruction.definesConstant || !type->isConcrete ||
       !type->layout().fitsInValue) {
     interpret(operands, Abstract(core.nothing));
     return;

@@ -1,6 +1,7 @@
-// What a kernel may take, do and give.
+// What a kernel may do and give.
 #include "basic/Limits.h"
 #include "device/Walk.h"
+#include "lower/Lower.h"
 #include "runtime/KernelAbi.h"
 
 #include <llvm/ADT/MapVector.h>
@@ -11,51 +12,6 @@ namespace krn {
 namespace {
 
 using Kind = CallCase::Kind;
-
-bool descendsFrom(const Type *type, std::string_view name) {
-  for (; type && type->name; type = type->name->supertype)
-    if (type->name->module->isLibrary() && type->name->name.is(name))
-      return true;
-  return false;
-}
-
-/// Explains why a value, reached from an argument by `place`, is not plain data.
-Diagnostic explainArgument(const Type *type, std::string place, const std::string &whole, Location launch) {
-  auto error = [&](const std::string &what, std::string help) {
-    return Diagnostic(DiagnosticKind::KernelArgument, launch,
-                      whole + " cannot go to the device: " + (place.empty() ? "it" : "its part " + ticked(place)) +
-                          " is " + what)
-        .help(std::move(help));
-  };
-  std::string text = ticked(toString(type));
-  if (!type->isConcrete)
-    return error("declared with the abstract type " + text, "give the field a concrete type, or a type parameter");
-  if (descendsFrom(type, "Array"))
-    return error("a " + text + " in host memory",
-                 place.empty() ? "copy it to the device with `CuArray(…)`"
-                               : "make it a `CuArray`, in a field whose type is a type parameter");
-  if (descendsFrom(type, "CuArray") && place.empty())
-    return error("a " + text, "a kernel receives a `CuDeviceArray`, as in `CuDeviceVector{Float32}`");
-  if (descendsFrom(type, "CuArray"))
-    return error("a " + text + ", in a field that cannot hold the `CuDeviceArray` that a kernel needs",
-                 "make the field's type a type parameter, as in `struct S{A}; data::A; end`");
-  if (type == core.box)
-    return error("a captured variable that is assigned more than once",
-                 "capture a copy, with `let x = x … end` around the function");
-  if (type == core.string)
-    return error("a `String`", "pass a number, a `Symbol` or a `Val` instead");
-  if (type->isMutable())
-    return error("a mutable " + text + " in host memory", "pass its fields, or make it an immutable `struct`");
-  const Layout &layout = type->layout();
-  size_t index = llvm::find_if(layout.fields, [](const Layout::Field &field) { return !field.stored->isBits(); }) -
-                 layout.fields.begin();
-  place +=
-      isTuple(type) ? "[" + std::to_string(index + 1) + "]" : (place.empty() ? "" : ".") + layout.names[index].str();
-  return explainArgument(layout.fields[index].stored == core.any && layout.fields[index].declared->isConcrete
-                             ? core.any
-                             : layout.fields[index].declared,
-                         place, whole, launch);
-}
 
 /// Of several reasons why one library call cannot run on a device, the one with the highest rank is the one to give.
 enum class Rank : uint8_t { Lost, HostState, Mismatch, Allocation, System, String, Io, Stated };
@@ -74,6 +30,9 @@ public:
     walk(kernel, true);
     if (problems.empty())
       checkResult(kernel);
+    if (options.warnings)
+      for (const Specialization *function : userFunctionsOf(kernel))
+        findSlowCode(*function, warnings);
     for (auto &[place, problem] : problems)
       diagnostics.push_back(launched(problem.diagnostic));
     llvm::append_range(diagnostics, warnings);
@@ -130,15 +89,16 @@ private:
   std::string subject() const {
     std::string entry = libraryEntry();
     const Caller *user = userCaller();
-    if (entry.empty() || !user)
+    if (!user)
       return "this";
     if (std::string_view text = textOf(user->instruction->location); text.starts_with('@'))
       return ticked(text.substr(0, text.find_first_of(" (")));
-    return !user->instruction->isImplicit ? ticked(entry)
-           : entry == "getindex"          ? (user->step->operands[1].asType() ? "this array literal" : "this slice")
-           : entry == "string"            ? "interpolation"
-           : entry == "materialize"       ? "this dot expression"
-           : entry == "collect"           ? "this comprehension"
+    return entry.empty()                    ? "this"
+           : !user->instruction->isImplicit ? ticked(entry)
+           : entry == "getindex"            ? (user->step->operands[1].asType() ? "this array literal" : "this slice")
+           : entry == "string"              ? "interpolation"
+           : entry == "materialize"         ? "this dot expression"
+           : entry == "collect"             ? "this comprehension"
            : entry == "vect" || entry.ends_with("cat") ? "this array literal"
                                                        : "this";
   }
@@ -153,8 +113,10 @@ private:
     Diagnostic error(DiagnosticKind::DeviceHostCall, {},
                      subject() + (rank == Rank::Io ? " does I/O on the host" : " needs the host") +
                          ", and cannot run in a kernel");
-    add(rank, error.help(rank == Rank::Io ? "print from a kernel with `@cuprintln`"
-                                          : "do this before the launch, and pass the result as an argument"));
+    add(rank, error.help(subject() == "`synchronize`" ? "a block's threads wait for one another with `sync_threads()`"
+                         : subject() == "`sleep`"     ? "a thread can pause with `nanosleep`"
+                         : rank == Rank::Io ? "print from a kernel with `@cuprintln` or `@cuprintf`"
+                                            : "do this before the launch, and pass the result as an argument"));
   }
 
   void addLostType(const std::string &message, std::string help = "") {
@@ -168,7 +130,9 @@ private:
       add(Rank::Stated,
           Diagnostic(DiagnosticKind::DeviceGlobal, {}, "a kernel cannot use the non-constant global variable " + name)
               .help(instruction.op == Op::SetGlobal ? "write the result to an array"
-                                                    : "declare it `const`, or pass it as an argument"));
+                    : Evaluator::instance->isInteractive()
+                        ? "pass it as an argument, or define a `const` with a new name"
+                        : "declare it `const`, or pass it as an argument"));
     else if (!step.result.isAny() && !step.result.isFoldable() && !step.result.type()->isBits())
       checkHostObject(step.result, name);
     else if (!step.result.isConstant() && options.needsValues)
@@ -178,8 +142,14 @@ private:
   }
 
   void checkHostObject(Abstract value, const std::string &name) {
-    if (!libraryEntry().empty() || !userCaller())
-      return addHostCall(descendsFrom(value.type(), "IO") ? Rank::Io : Rank::HostState);
+    if (bool isIo = descendsFrom(value.type(), "IO"); isIo || !libraryEntry().empty() || !userCaller())
+      return addHostCall(isIo ? Rank::Io : Rank::HostState);
+    if (descendsFrom(value.type(), "CuArray"))
+      return add(Rank::Stated,
+                 Diagnostic(DiagnosticKind::DeviceHostConstant, {},
+                            "the constant " + name + " holds a " + ticked(toString(value.type())) +
+                                ", the host's handle on an array, which a kernel gets only as an argument")
+                     .help("add it to the kernel's parameters"));
     add(Rank::Stated,
         Diagnostic(DiagnosticKind::DeviceHostConstant, {},
                    "the constant " + name + " holds a " + ticked(toString(value.type())) + ", which lives on the host")
@@ -293,40 +263,6 @@ private:
     }
   }
 
-  void warnOfSlowCode(const Instruction &instruction, const Step &step) {
-    const Specialization &owner = *path.back().specialization;
-    auto warn = [&](const Diagnostic &warning) { warnings.push_back(warning); };
-    if (instruction.op == Op::Call && step.result.type() == core.float64 && step.operands[0].isConstant() &&
-        step.operands[0].type()->name->module->isLibrary() && llvm::any_of(step.operands, [](Abstract operand) {
-          return operand.type() == core.float32 && !operand.isConstant();
-        }))
-      for (Abstract type : step.operands)
-        if (type.isConstant() && type.type() == core.float64) {
-          std::string literal = toString(type.constant());
-          std::string narrow = literal.find('e') == std::string::npos
-                                   ? literal + "f0"
-                                   : std::string(literal).replace(literal.find('e'), 1, "f");
-          warn(Diagnostic(DiagnosticKind::Float64Widening, instruction.location,
-                          "the literal " + ticked(literal) +
-                              " widens `Float32` data to `Float64`, which is much slower on a GPU")
-                   .help("write " + ticked(narrow)));
-        }
-    if (instruction.result == kNoRegister || instruction.result >= owner.code->slotCount() ||
-        instruction.op != Op::Move)
-      return;
-    const Slot &slot = owner.code->slots[instruction.result];
-    for (auto [block, typed] : llvm::zip(owner.code->blocks, owner.blocks)) {
-      const Type *type = typed.reached && block.loopEnd != kNoBlock && slot.name
-                             ? typed.entry[instruction.result].type()
-                             : core.bottom;
-      if (type->is(TypeKind::Union) && type->parameters.size() - llvm::count(type->parameters, core.nothing) > 1 &&
-          owner.code->flow().assignedInLoop[&block - owner.code->blocks.data()][instruction.result])
-        warn(Diagnostic(DiagnosticKind::UnstableVariable, slot.location,
-                        ticked(slot.name.plain().text()) + " changes type in a loop: it is " + ticked(toString(type)))
-                 .help("start it with the type that it ends up with, as in `zero(eltype(a))`"));
-    }
-  }
-
   void visit(const Instruction &instruction, const Step &step, bool certain) override {
     bool refuses = llvm::any_of(step.cases, [](const CallCase &call) {
       return call.builtin == Builtin::Refuse || call.builtin == Builtin::StaticShared;
@@ -348,8 +284,6 @@ private:
     }
     for (const CallCase &call : step.cases)
       checkCall(instruction, call);
-    if (options.warnings && isUserCode(instruction.location))
-      warnOfSlowCode(instruction, step);
     descend(step, certain);
     for (const CallCase &call : step.cases)
       if (call.builtin == Builtin::LaunchChild && call.callee)
@@ -365,32 +299,6 @@ private:
   Diagnostics warnings;
   uint64_t sharedBytes = 0; ///< At least: a function that is called twice counts once.
 };
-
-bool checkArguments(Types types, const Method *method, Location launch, Diagnostics &diagnostics) {
-  constexpr uint64_t kMaxParameterBytes = 4096 - 24;
-  uint64_t bytes = 0;
-  size_t errors = diagnostics.size();
-  for (auto [index, type] : llvm::enumerate(types)) {
-    const Node *name =
-        method && index > 0 ? method->syntax->positional[std::min(index, method->parameterCount) - 1].target : nullptr;
-    std::string whole =
-        index == 0 ? "the kernel's closure"
-        : method && method->module->isLibrary()
-            ? "an operand of this array operation"
-            : "argument " + std::to_string(index) +
-                  (name && name->is(Head::Name) ? " (" + ticked(name->symbol.plain().text()) + ")" : "");
-    if (!type->isBits())
-      diagnostics.push_back(explainArgument(type, "", whole, launch));
-    else
-      bytes = llvm::alignTo(bytes, type->layout().alignment) + type->layout().size;
-  }
-  if (bytes > kMaxParameterBytes)
-    diagnostics.push_back(Diagnostic(DiagnosticKind::KernelArgument, launch,
-                                     "the arguments take " + std::to_string(bytes) + " bytes, and the limit is " +
-                                         std::to_string(kMaxParameterBytes))
-                              .help("pass large data in a `CuArray`"));
-  return diagnostics.size() == errors;
-}
 
 } // namespace
 

@@ -101,14 +101,27 @@ std::optional<Diagnostic> invalidBuiltin(const CallCase &call, Side side) {
                     ticked(std::string(infoOf(call.builtin).name) + "(" + text + ")") + " is not valid");
 }
 
+std::vector<std::string_view> localNames(const Code &code) {
+  std::vector<std::string_view> names;
+  for (const Slot &slot : code.slots)
+    if (slot.name && !slot.name.mark())
+      names.push_back(slot.name.text());
+  return names;
+}
+
+std::string suggestionAmong(Symbol name, const Code &code) {
+  std::string_view closest = closestName(name.text(), localNames(code));
+  return closest.empty() ? "" : "did you mean " + ticked(closest) + "?";
+}
+
 std::optional<Diagnostic> undefinedGlobal(Binding &binding, const Code &code) {
   const Binding *target = binding.resolve();
   if (target && !target->refusal.empty())
     return Diagnostic(DiagnosticKind::Unsupported, {}, target->refusal);
-  std::vector<std::string_view> locals;
-  for (const Slot &slot : code.slots)
-    if (slot.name && !slot.name.mark())
-      locals.push_back(slot.name.text());
+  std::vector<std::string_view> locals = localNames(code);
+  if (llvm::is_contained(locals, binding.name.text()))
+    return Diagnostic(DiagnosticKind::UndefinedName, {}, ticked(binding.name.text()) + " is not defined here")
+        .help("a variable that is first assigned in a loop or a `let` ends with it: assign it before");
   std::string place = binding.owner == code.module ? "" : " in " + ticked(binding.owner->qualifiedName());
   return Diagnostic(DiagnosticKind::UndefinedName, {}, ticked(binding.name.text()) + " is not defined" + place)
       .help(suggestionFor(binding.name, *binding.owner, locals));
@@ -155,11 +168,17 @@ std::optional<Diagnostic> Walk::commonProblem(const Instruction &instruction, co
   if (instruction.op == Op::CheckDefined && step.result.isBottom())
     return Diagnostic(DiagnosticKind::UndefinedName, {},
                       "the local variable " + ticked(step.operands[1].constant().asSymbol().text()) +
-                          " is read before it is assigned");
+                          " is read before it is assigned")
+        .help(suggestionAmong(step.operands[1].constant().asSymbol(), *owner.code));
   if (instruction.op == Op::Branch && step.operands[0].isConcrete() && step.operands[0].type() != core.boolean)
     return Diagnostic(DiagnosticKind::NonBoolCondition, {},
                       "a condition must be a `Bool`, but this is " + ticked(toString(step.operands[0].type())))
         .help("compare it, as in `x != 0`");
+  if (step.cases.size() == 1 && step.cases[0].builtin == Builtin::ThrowCall && !instruction.location &&
+      step.operands.back().type() == core.symbol && step.operands.back().isConstant())
+    return Diagnostic(DiagnosticKind::NoMethod, {},
+                      ticked(owner.name()) + " needs the keyword " +
+                          ticked(step.operands.back().constant().asSymbol().text()));
   if (step.cases.empty() || !llvm::all_of(step.cases, fails))
     return std::nullopt;
   const CallCase &call = step.cases[0];

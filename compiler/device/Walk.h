@@ -13,6 +13,12 @@ inline bool neverReturns(const Step &step) {
   return llvm::all_of(step.cases, [](const CallCase &call) { return call.result.isBottom(); });
 }
 
+/// Whether it is, or is a subtype of, the library's type of this name.
+bool descendsFrom(const Type *type, std::string_view name);
+/// Gives whether they can all go to a device. `method` names them, and may be null.
+bool checkArguments(Types types, const Method *method, Location launch, Diagnostics &diagnostics);
+void findSlowCode(const Specialization &function, Diagnostics &warnings);
+
 class Walk {
 public:
   Walk() = default;

@@ -8,12 +8,18 @@
 
 namespace krn {
 
+static Abstract assumedOf(const Binding &binding) {
+  return binding.assumedValue ? Abstract::of(binding.assumedValue)
+                              : Abstract(binding.assumedType ? binding.assumedType : core.bottom);
+}
+
 void Analyzer::analyzeFile(const std::string &path) {
   session.inference.analyzing = true;
   if (!include(path, Module::main()))
     llvm::append_range(diagnostics, session.interpreter.describePending());
   if (Module::main().lookup(KRN_SYMBOL("#main")))
     inferStatement(*parse(addSource("@main", "main(ARGS)", true)).statements[0], Module::main());
+  blameBrokenDefinitions();
   // An error in host code stops `compile` only if it may have hidden the launches.
   if (!forCode || (kernels.empty() && diagnostics.empty() && findsLaunches))
     llvm::append_range(diagnostics, hostErrors);
@@ -22,6 +28,19 @@ void Analyzer::analyzeFile(const std::string &path) {
   llvm::stable_sort(diagnostics, [](const Diagnostic &left, const Diagnostic &right) {
     return left.location.offset < right.location.offset;
   });
+}
+
+/// A call that lacks a method because its definition failed has that failure as its cause.
+void Analyzer::blameBrokenDefinitions() {
+  for (const auto &[function, errors] : brokenDefinitions) {
+    auto follows = [call = "`" + function.str() + "(", name = ticked(function.text())](const Diagnostic &each) {
+      return (each.kind == DiagnosticKind::NoMethod || each.kind == DiagnosticKind::ArgumentCount) &&
+             (each.message.find(call) != std::string::npos || each.message.find(name) != std::string::npos);
+    };
+    llvm::erase_if(hostErrors, follows);
+    if (std::erase_if(diagnostics, follows) > 0)
+      llvm::append_range(diagnostics, errors);
+  }
 }
 
 Value Analyzer::evaluate(const Node &statement, Module &module) {
@@ -36,7 +55,9 @@ Value Analyzer::evaluate(const Node &statement, Module &module) {
   while (!name->isLeaf() && name->size() > 0)
     name = name->args[name->is(Head::Struct) || name->is(Head::Doc)];
   if (name->is(Head::Name) && !module.binding(name->symbol).resolve())
-    assume(module.binding(name->symbol), core.any);
+    assume(module.binding(name->symbol), Abstract::any());
+  else if (name->is(Head::Name) && isFunctionDefinition(statement))
+    brokenDefinitions.emplace_back(name->symbol, errors);
   return nothingValue();
 }
 
@@ -52,7 +73,8 @@ Value Analyzer::knownValue(const Node &expression, Module &module) {
 Value Analyzer::evaluateIf(const Node &node, Module &module) {
   if (knownValue(node[0], module).type() == core.boolean)
     return TopLevel::evaluateIf(node, module);
-  inferStatement(node[0], module);
+  if (Value flag = inferStatement(node[0], module).constant(); flag.type() == core.boolean)
+    return flag.bits() ? evaluate(node[1], module) : evaluateEach(node.from(2), module);
   llvm::SaveAndRestore undecided(uncertainty, uncertainty + 1);
   return evaluateEach(node.from(1), module);
 }
@@ -89,9 +111,16 @@ Value Analyzer::runStatement(const Node &statement, Module &module) {
   return nothingValue();
 }
 
-void Analyzer::assume(Binding &binding, const Type *type) {
+void Analyzer::assume(Binding &binding, Abstract value) {
+  // `compile` wants the launches on both sides of a flag.
+  bool isFlag =
+      !forCode && (value.type() == core.boolean || value.type() == core.symbol || value.type() == core.string);
+  Value flag = isFlag ? value.constant() : Value();
   binding.isDeclared = true;
-  if (std::exchange(binding.assumedType, type) != type)
+  bool isSame = binding.assumedType == value.type() && assumedOf(binding) == (flag ? value : value.widened());
+  binding.assumedType = value.type();
+  binding.assumedValue = flag;
+  if (!isSame)
     session.bindingChanged(binding);
 }
 
@@ -104,9 +133,11 @@ bool Analyzer::applyAssignments(const Specialization &root, Update update) {
       lastAssignment = instruction.op == Op::SetGlobal ? &instruction : lastAssignment;
   for (const Specialization *function : userFunctionsOf(root))
     forEachStep(*function, [&](const Instruction &instruction, const Step &step) {
-      if (instruction.op != Op::SetGlobal || instruction.binding->value || instruction.binding->isImported)
+      if (instruction.op != Op::SetGlobal)
         return;
-      Binding &binding = *instruction.binding;
+      Binding &binding = instruction.binding->holder ? instruction.binding->inModule() : *instruction.binding;
+      if (binding.value || binding.isImported)
+        return;
       Abstract value = step.operands[0];
       if (update == Update::FirstOnly && (binding.assumedType || &instruction == lastAssignment))
         return;
@@ -115,16 +146,15 @@ bool Analyzer::applyAssignments(const Specialization &root, Update update) {
       binding.isConstant |= instruction.definesConstant;
       if (step.operands.size() > 1)
         binding.declaredType = step.operands[1].asType();
-      const Type *old = binding.assumedType ? binding.assumedType : core.bottom;
-      const Type *type = (update == Update::Replace && function == &root ? value : join(Abstract(old), value)).type();
-      changed |= type != old;
-      if (!type->isBottom())
-        assume(binding, type);
+      Abstract old = assumedOf(binding);
+      if (Abstract next = update == Update::Replace && function == &root ? value : join(old, value); !next.isBottom())
+        assume(binding, next);
+      changed |= assumedOf(binding) != old;
     });
   return changed;
 }
 
-void Analyzer::inferStatement(const Node &statement, Module &module) {
+Abstract Analyzer::inferStatement(const Node &statement, Module &module) {
   llvm::TimeTraceScope timing("InferStatement");
   static auto *kept = new std::vector<std::shared_ptr<const Code>>;
   const Code &code = *kept->emplace_back(lowerStatement(statement, module));
@@ -151,8 +181,10 @@ void Analyzer::inferStatement(const Node &statement, Module &module) {
     applyAssignments(*root, Update::Replace);
   for (const Block &block : code.blocks)
     for (const Instruction &instruction : block.instructions)
-      if (instruction.op == Op::SetGlobal && !instruction.binding->value && !instruction.binding->assumedType)
-        assume(*instruction.binding, core.any);
+      if (instruction.op == Op::SetGlobal && !instruction.binding->holder && !instruction.binding->value &&
+          !instruction.binding->assumedType)
+        assume(*instruction.binding, Abstract::any());
+  return root->result;
 }
 
 void Analyzer::checkLaunch(const LaunchSite &launch) {
@@ -185,8 +217,10 @@ void Analyzer::checkLaunch(const LaunchSite &launch) {
   Diagnostics found;
   if (!problem.empty())
     found.emplace_back(DiagnosticKind::InvalidArgument, launch.location, problem);
-  const Specialization *root =
-      checkKernel(session.inference, types, launch.location, {.warnings = !forCode, .needsValues = forCode}, found);
+  const Specialization *&root = passed[tupleType(types)];
+  if (!root || !root->isValid())
+    root =
+        checkKernel(session.inference, types, launch.location, {.warnings = !forCode, .needsValues = forCode}, found);
   bool counts = launch.isCertain || !hasErrors(found);
   // The program may be counting on the error.
   for (Diagnostic &each : found)

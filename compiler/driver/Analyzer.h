@@ -28,20 +28,24 @@ private:
   Value evaluateIf(const Node &node, Module &module) override;
   /// The value of an expression that touches nothing outside itself and gives immutable data, or an empty one.
   Value knownValue(const Node &expression, Module &module);
-  void inferStatement(const Node &statement, Module &module);
+  /// Gives what is known of its value.
+  Abstract inferStatement(const Node &statement, Module &module);
   enum class Update : uint8_t {
     Widen,
     Replace,
     FirstOnly, ///< Only for globals that have no type yet, and that the rest of the statement could read.
   };
   bool applyAssignments(const Specialization &root, Update update);
-  void assume(Binding &binding, const Type *type);
+  void assume(Binding &binding, Abstract value);
+  void blameBrokenDefinitions();
   void checkLaunch(const LaunchSite &launch);
 
   Session &session;
   bool forCode;
   Diagnostics hostErrors;
-  unsigned uncertainty = 0; ///< How many undecided `if`s are open.
+  std::vector<std::pair<Symbol, Diagnostics>> brokenDefinitions; ///< Of functions.
+  llvm::DenseMap<const Type *, const Specialization *> passed;   ///< Kernels, by the tuple of their types.
+  unsigned uncertainty = 0;                                      ///< How many undecided `if`s are open.
   bool lacksPackage = false;
 };
 

@@ -38,8 +38,10 @@ void addCalls(Diagnostic &diagnostic, const CallChain &chain, Location launch) {
       diagnostic.note(frame.location, "in " + ticked(nameOf(*inner)) + ", called here");
     inner = &frame;
   }
-  if (isUserCode(launch))
-    diagnostic.note(launch, "in the kernel " + ticked(nameOf(chain.back())) + ", launched here");
+  if (isUserCode(launch) && launch != diagnostic.location)
+    diagnostic.note(launch, chain.back().method->module->isLibrary()
+                                ? "in an array operation that runs on the device, from here"
+                                : "in the kernel " + ticked(nameOf(chain.back())) + ", launched here");
 }
 
 std::vector<Value> thrownAt(const Site &site, llvm::function_ref<Value(const Type *)> nextWord) {

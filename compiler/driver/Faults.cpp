@@ -48,7 +48,8 @@ Value Launcher::raiseFault(const FaultRecord &fault) {
   Value exception = interpreter.call(std::array{type, cause});
   if (!text || !exception)
     return {};
-  Diagnostic error(DiagnosticKind::KernelFault, placeOf(site.chain), *text);
+  Location place = placeOf(site.chain);
+  Diagnostic error(DiagnosticKind::KernelFault, place ? place : launch.location, *text);
   error.note({}, "in " + threadText(fault.block, fault.thread));
   addCalls(error, site.chain, launch.location);
   if (cause.type()->name->name.is("StackOverflowError"))

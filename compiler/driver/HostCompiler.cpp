@@ -60,6 +60,7 @@ HostCompiler::HostCompiler(Inference &inference) : inference(inference) {
   define("krn_release", release);
   define("krn_check_health", checkHealth);
   define("krn_hand_back", handBack);
+  define("krn_user_call", &Interpreter::userCall);
   define("krn_stack_limit", &Interpreter::stackLimit);
   define("krn_interrupted", const_cast<std::sig_atomic_t *>(&Interpreter::interrupted));
 }

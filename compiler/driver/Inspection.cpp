@@ -15,13 +15,19 @@ Value Launcher::reflect(Symbol form) {
   return stringValue(std::exchange(reflection, ""));
 }
 
+std::string Launcher::typedListing(const Specialization &root) const {
+  std::string text;
+  for (const Specialization *function : userFunctionsOf(root))
+    text += (reflecting.is("warntype") ? withWarnings(*function, isatty(STDOUT_FILENO)) : toString(*function)) + "\n";
+  return text;
+}
+
 void Launcher::inspect(const Kernel &kernel) {
   if (llvm::is_contained(reflected, &kernel))
     return;
   reflected.push_back(&kernel);
   if (reflecting.is("typed") || reflecting.is("warntype")) {
-    for (const Specialization *function : userFunctionsOf(*kernel.root))
-      reflection += toString(*function, reflecting.is("warntype") && isatty(STDOUT_FILENO)) + "\n";
+    reflection += typedListing(*kernel.root);
     return;
   }
   using Lines = PtxOptions::Lines;
@@ -38,8 +44,10 @@ void Launcher::timed(std::string_view name, const Kernel *kernel, const LaunchSh
                      llvm::function_ref<void()> action) {
   if (!activities)
     return action();
-  Activity activity{kernel ? kernel->root->name() : std::string(name), kernel, shape, device().createEvent(),
-                    device().createEvent()};
+  Activity activity{!kernel                        ? std::string(name)
+                    : kernel->options.name.empty() ? kernel->root->name()
+                                                   : kernel->options.name,
+                    kernel, shape, device().createEvent(), device().createEvent()};
   device().record(activity.start, stream());
   action();
   device().record(activity.end, stream());

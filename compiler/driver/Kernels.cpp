@@ -105,8 +105,12 @@ Value Launcher::compileKernel(Location site, const Value &function, const Value 
   Diagnostics diagnostics;
   site = isUserCode(site) ? site : Location();
   const Specialization *root = checkKernel(inference, types, site, {}, diagnostics);
-  if (!root)
+  if (!root) {
+    // What a kernel's types are matters most when they are why it is refused.
+    if (const Match &match = dispatch(types, Side::Device, false); reflecting.is("warntype") && match.method)
+      std::fputs(typedListing(inference.infer(match)).c_str(), stdout);
     return interpreter.raise(std::move(diagnostics));
+  }
   kernel.root = pin(*root);
   CompiledKernels compiled = compile({root, kernel.options});
   if (compiled.staticSharedBytes > kMaxStaticShared)
@@ -230,9 +234,10 @@ Value Launcher::launch(Values arguments) {
     if (field.stored->layout().size > 0)
       parameters.push_back(values.data() + field.offset);
   LoadedKernel &code = codeFor(kernel, shape, parameters);
-  auto [known, added] = code.launches.try_emplace(arguments[1].bits(), launches.size());
+  uint64_t site = arguments[1].bits() ? arguments[1].bits() : Interpreter::userCall;
+  auto [known, added] = code.launches.try_emplace(site, launches.size());
   if (added)
-    launches.push_back({&code.sites, Location::unpack(arguments[1].bits())});
+    launches.push_back({&code.sites, Location::unpack(site)});
   randomKey += 0x9E3779B97F4A7C15;
   KernelState state{status, randomKey, known->second};
   parameters.push_back(&state);

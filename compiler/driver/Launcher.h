@@ -91,6 +91,7 @@ private:
 
   // Inspection.cpp
   Value reflect(Symbol form);
+  std::string typedListing(const Specialization &root) const;
   void inspect(const Kernel &kernel);
   Value profile(bool start);
   /// Does `action`, timing it on the device if a profile is being taken.

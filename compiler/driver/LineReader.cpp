@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <clocale>
+#include <fcntl.h>
 #include <histedit.h>
 #include <iostream>
 #include <llvm/ADT/SmallString.h>
@@ -56,7 +57,9 @@ LineReader::LineReader(Completer completer) : completer(std::move(completer)) {
   past = history_init();
   ::history(past, &event, H_SETSIZE, kHistoryLength);
   ::history(past, &event, H_SETUNIQUE, 1);
-  ::history(past, &event, H_LOAD, historyPath.c_str());
+  // Inputs are appended to the file, which is cut back here.
+  if (::history(past, &event, H_LOAD, historyPath.c_str()) > 2 * kHistoryLength)
+    ::history(past, &event, H_SAVE, historyPath.c_str());
   editor = el_init("krn", stdin, stdout, stderr);
   el_set(editor, EL_CLIENTDATA, this);
   el_set(editor, EL_EDITOR, "emacs");
@@ -66,6 +69,8 @@ LineReader::LineReader(Completer completer) : completer(std::move(completer)) {
   for (auto [key, action] : {std::pair{"\t", "complete"},
                              {"^R", "em-inc-search-prev"},
                              {"^W", "ed-delete-prev-word"},
+                             {"\033[1;5D", "ed-prev-word"},
+                             {"\033[1;5C", "em-next-word"},
                              {"\033[3~", "ed-delete-next-char"}})
     el_set(editor, EL_BIND, key, action, nullptr);
 }
@@ -94,8 +99,14 @@ void LineReader::remember(const std::string &input) {
   if (!editor || input.empty())
     return;
   HistEvent event;
-  ::history(past, &event, H_ENTER, input.c_str());
-  ::history(past, &event, H_SAVE, historyPath.c_str());
+  if (::history(past, &event, H_ENTER, input.c_str()) == 0) // It repeats the last.
+    return;
+  int descriptor = open(historyPath.c_str(), O_WRONLY | O_CREAT | O_APPEND, S_IRUSR | S_IWUSR);
+  if (FILE *file = fdopen(descriptor, "a")) {
+    std::fseek(file, 0, SEEK_END);
+    ::history(past, &event, H_NSAVE_FP, size_t{0}, file);
+    std::fclose(file);
+  }
 }
 
 unsigned char LineReader::complete() {

@@ -13,6 +13,9 @@ namespace {
 
 constexpr size_t kInputsBetweenReclaims = 8;
 
+/// Of Ctrl-C, during this input.
+volatile std::sig_atomic_t presses = 0;
+
 /// The module, or the value, that dotted names such as `CUDA` and `p.x` stand for.
 Value valueOfPath(llvm::StringRef path) {
   Value value = Module::main().value();
@@ -85,8 +88,26 @@ bool evaluateInput(Session &session, const ParsedFile &parsed) {
         (interpreter.callBase("display", {&result, 1}) && session.launcher.finish()))
       return true;
   }
+  Interpreter::interrupted = 0;
   report(interpreter.describePending());
   return false;
+}
+
+/// Whether, by its indentation, the input stops inside a block. After a syntax error there, the rest of the block must
+/// not run as statements of its own.
+bool endsInsideBlock(llvm::StringRef input) {
+  auto startsWith = [](llvm::StringRef line, std::initializer_list<llvm::StringRef> words) {
+    return llvm::is_contained(words, line.ltrim().take_while(llvm::isAlpha));
+  };
+  auto indentOf = [](llvm::StringRef line) { return line.size() - line.ltrim().size(); };
+  llvm::SmallVector<llvm::StringRef> lines;
+  input.split(lines, '\n');
+  llvm::erase_if(lines, [](llvm::StringRef line) { return line.trim().empty(); });
+  llvm::StringRef first = lines.front(), last = lines.back();
+  if (lines.size() > 1)
+    return indentOf(last) > indentOf(first) || startsWith(last, {"else", "elseif", "catch", "finally"});
+  return startsWith(first, {"function", "for", "while", "if", "let", "struct", "mutable", "module", "macro"}) &&
+         !first.contains("end");
 }
 
 /// A pasted docstring arrives as an input of its own. Joins it to the definition that follows, and gives the next one.
@@ -108,7 +129,8 @@ int runRepl(Session &session) {
   LineReader reader(completions);
   struct sigaction onInterrupt{};
   onInterrupt.sa_handler = [](int) {
-    Interpreter::interrupted = 1;
+    presses = presses + 1;
+    Interpreter::interrupted = presses;
     interruptCpuDevice();
   };
   sigaction(SIGINT, &onInterrupt, nullptr);
@@ -133,10 +155,11 @@ int runRepl(Session &session) {
     } else if (!trimmed.empty()) {
       llvm::SaveAndRestore region(Region::current(), std::make_shared<Region>());
       ParsedFile parsed = parse(addSource("REPL[" + std::to_string(count) + "]", input));
-      if (line && parsed.incomplete) {
+      if (line && (parsed.incomplete || (!parsed.errors.empty() && endsInsideBlock(input)))) {
         removeLastSource();
         continue;
       }
+      presses = 0;
       docstring = attachDocstring(parsed, docstring);
       bool succeeded = evaluateInput(session, parsed);
       failed |= !succeeded;

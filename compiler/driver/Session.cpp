@@ -62,8 +62,9 @@ Value Session::hostCode(Values arguments) {
     return interpreter.raiseMethodError(arguments.subspan(1));
   const Specialization &root = inference.infer(match);
   Symbol form = arguments[0].asSymbol();
-  return stringValue(form.is("llvm") ? hostLlvmText(root)
-                                     : toString(root, form.is("warntype") && isatty(STDOUT_FILENO)));
+  return stringValue(form.is("llvm")       ? hostLlvmText(root)
+                     : form.is("warntype") ? withWarnings(root, isatty(STDOUT_FILENO))
+                                           : toString(root));
 }
 
 Value Session::callBuiltin(Builtin builtin, Values arguments) {

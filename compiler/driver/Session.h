@@ -26,7 +26,7 @@ public:
   }
   void compile(const Match &match) override { host.compile(match); }
   Value callBuiltin(Builtin builtin, Values arguments) override;
-  void methodAdded(const MethodTable &table, const Method &) override { inference.methodAdded(table); }
+  void methodAdded(const MethodTable &table, const Method &method) override { inference.methodAdded(table, method); }
   void bindingChanged(const Binding &binding) override;
   void moduleUsed(Module &user, Module &used) override;
   Value define(const Node &definition, Module &module) override { return topLevel->evaluate(definition, module); }

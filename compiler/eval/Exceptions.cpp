@@ -121,7 +121,8 @@ Value Interpreter::catchPending() {
 bool Interpreter::checkHealth() {
   // With no stack limit, the compiler is about its own business, which must not be left half done.
   if (interrupted && mode == Mode::Unrestricted && stackLimit != 0) {
-    interrupted = 0;
+    if (interrupted < kForcefulInterrupt)
+      interrupted = 0;
     return static_cast<bool>(raise("InterruptException"));
   }
   return reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) >= stackLimit || raise("StackOverflowError");

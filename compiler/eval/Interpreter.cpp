@@ -36,6 +36,11 @@ bool isFor(const Match &match, Values arguments, Side side) {
   return true;
 }
 
+void noteCall(const Code &code, const Instruction &instruction) {
+  if (!code.module->isLibrary() && instruction.location)
+    Interpreter::userCall = instruction.location.packed();
+}
+
 TypeList typesOf(Values values) {
   TypeList types;
   for (const Value &value : values)
@@ -124,6 +129,7 @@ Value Interpreter::run(const Code &code, Values arguments) {
 }
 
 Value Interpreter::executeCall(const Code &code, const Instruction &instruction, Value *registers) {
+  noteCall(code, instruction);
   llvm::SmallVector<Value, 8> arguments;
   for (Operand operand : instruction.operands) {
     if (operand.isSplat)
@@ -139,6 +145,7 @@ Value Interpreter::executeCall(const Code &code, const Instruction &instruction,
 Value Interpreter::step(const Code &code, const Instruction &instruction, Values operands) {
   switch (instruction.op) {
   case Op::Call: {
+    noteCall(code, instruction);
     const Value *keywords = instruction.hasKeywords ? &operands.back() : nullptr;
     Values positional = operands.first(operands.size() - instruction.hasKeywords);
     if (llvm::none_of(instruction.operands, [](Operand operand) { return operand.isSplat; })) {
@@ -304,6 +311,8 @@ Value Interpreter::getGlobal(Binding &binding) {
 }
 
 bool Interpreter::setGlobal(Binding &binding, Value value, const Value *type, bool constant) {
+  if (binding.holder)
+    return setGlobal(binding.inModule(), std::move(value), type, constant);
   std::string name = ticked(binding.name.text());
   if (mode != Mode::Unrestricted)
     return static_cast<bool>(overstep());
@@ -337,6 +346,13 @@ Value Interpreter::restricted(Mode newMode, Side newSide, uint64_t calls, llvm::
   llvm::SaveAndRestore savedLimit(tickLimit, ticks + calls);
   llvm::SaveAndRestore savedOverstep(overstepped, false);
   return action();
+}
+
+bool Interpreter::isTooMuch(uint64_t count, uint64_t bytesEach) {
+  if (mode == Mode::Unrestricted)
+    return false;
+  ticks += std::min<uint64_t>(count, UINT32_MAX) * std::max<uint64_t>(bytesEach, 1) / 1024;
+  return ticks > tickLimit;
 }
 
 Value Interpreter::unrestricted(llvm::function_ref<Value()> action) {

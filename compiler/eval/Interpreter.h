@@ -96,6 +96,8 @@ public:
   Value raiseTypeError(std::string_view where, const Type *expected, const Value &got);
   Value raiseUndefined(Symbol name, Module *module);
   Value rethrow(const Value *exception);
+  /// Whether a restricted run must not take so much memory. Each kilobyte counts as a call.
+  bool isTooMuch(uint64_t count, uint64_t bytesEach = 1);
   /// Ends a restricted run.
   Value overstep();
 
@@ -123,6 +125,10 @@ public:
   std::vector<std::string> arguments;
   std::string programFile;
 
+  /// The latest call in the user's code, packed. It is the place of a launch that the library makes.
+  static inline uint64_t userCall = 0;
+  /// This many presses of Ctrl-C stay pending, so that no `catch` can keep a loop going.
+  static constexpr int kForcefulInterrupt = 3;
   // Compiled code polls these two.
   static inline uintptr_t stackLimit = 0;
   static inline volatile std::sig_atomic_t interrupted = 0;

@@ -223,6 +223,8 @@ Value evaluateObject(Builtin builtin, Values arguments) {
 Value evaluateHeap(Builtin builtin, Values arguments) {
   switch (builtin) {
   case Builtin::NewMemory: {
+    if (interpreter().isTooMuch(arguments[1].bits(), storedSize(arguments[0].asType())))
+      return interpreter().overstep();
     Value memory = memoryValue(arguments[0].asType(), arguments[1].asInt());
     return memory ? memory : interpreter().raise("OutOfMemoryError");
   }

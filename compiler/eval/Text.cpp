@@ -47,6 +47,10 @@ Value parseFloat(const Type *type, std::string_view text) {
   return type == core.float16 ? evaluateBits(Builtin::Fpconvert, std::array{typeValue(type), result}) : result;
 }
 
+bool isTooLong(const Value &part) {
+  return part.type() == core.string && Interpreter::get().isTooMuch(part.asString().size());
+}
+
 Value concatenate(Values parts) {
   std::string text;
   for (const Value &part : parts) {
@@ -71,7 +75,7 @@ Value slice(const Value &string, int64_t first, int64_t last, bool oneByte) {
 
 Value evaluateText(Builtin builtin, Values arguments) {
   if (builtin == Builtin::StringConcat)
-    return concatenate(arguments);
+    return llvm::any_of(arguments, isTooLong) ? Interpreter::get().overstep() : concatenate(arguments);
   const Value &first = arguments[0];
   auto character = static_cast<int32_t>(first.bits());
   switch (builtin) {

@@ -306,7 +306,8 @@ Value TopLevel::importNames(const Node &node, Module &module) {
       continue;
     if (found->value.type() != core.module)
       return invalidDefinition(item->location, "this is not a module");
-    module.use(Module::fromValue(found->value));
+    module.use(Module::fromValue(found->value),
+               [](Binding &name) { Interpreter::get().backend->bindingChanged(name); });
     Interpreter::get().backend->moduleUsed(module, Module::fromValue(found->value));
   }
   return nothingValue();

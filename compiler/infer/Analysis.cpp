@@ -29,24 +29,27 @@ private:
       return;
     TypedBlock &block = subject.blocks[target];
     bool changed = !std::exchange(block.reached, true);
-    block.entry.resize(code.slotCount());
     bool isLoop = code.blocks[target].loopEnd != kNoBlock;
-    if (code.blocks.size() == 1 && !isLoop)
-      std::copy_n(values.begin(), code.slotCount(), block.entry.begin());
-    else
-      for (unsigned slot : code.flow().liveIn[target].set_bits()) {
-        // A constant that the loop overwrites would only waste a round.
-        Abstract incoming = isLoop && code.flow().assignedInLoop[target][slot] ? values[slot].widened() : values[slot];
-        Abstract merged = join(block.entry[slot], incoming);
-        changed |= std::exchange(block.entry[slot], merged) != merged;
-      }
+    if (changed && code.blocks.size() == 1 && !isLoop)
+      for (Register slot = 0; slot < code.entryCount; ++slot)
+        block.entry.emplace_back(slot, Abstract());
+    else if (changed)
+      for (unsigned slot : code.flow().liveIn[target].set_bits())
+        block.entry.emplace_back(slot, Abstract());
+    for (auto &[slot, known] : block.entry) {
+      // A constant that the loop overwrites would only waste a round.
+      Abstract incoming = isLoop && code.flow().assignedInLoop[target][slot] ? values[slot].widened() : values[slot];
+      Abstract merged = join(known, incoming);
+      changed |= std::exchange(known, merged) != merged;
+    }
     if (changed)
       pending.set(target);
   }
 
   void analyzeBlock(BlockId id) {
     const Block &block = code.blocks[id];
-    llvm::copy(subject.blocks[id].entry, values.begin());
+    for (auto [slot, known] : subject.blocks[id].entry)
+      values[slot] = known;
     std::vector<Step> steps;
     steps.reserve(block.instructions.size());
     for (const Instruction &instruction : block.instructions) {
@@ -172,6 +175,7 @@ private:
         bool formats = call.builtin == Builtin::IntegerText || call.builtin == Builtin::ShortestText ||
                        call.builtin == Builtin::CFormat || call.builtin == Builtin::TypeText ||
                        call.builtin == Builtin::StringConcat;
+        subject.launches |= call.builtin == Builtin::Launch || (call.callee && call.callee->launches);
         subject.handlesText |=
             !call.result.isBottom() && ((kind == BuiltinClass::Text && formats) ||
                                         (call.kind == CallCase::Kind::Invoke && call.callee->handlesText));

@@ -149,6 +149,8 @@ Abstract Inference::readGlobal(Binding &binding, Side side) {
   depend(target);
   if (target && target->isConstant && target->value)
     return Abstract::of(target->value);
+  if (target && target->assumedValue && side == Side::Host)
+    return Abstract::of(target->assumedValue);
   if (target && (target->declaredType || target->assumedType))
     return Abstract(target->declaredType ? target->declaredType : target->assumedType);
   bool undefined = !target || !target->refusal.empty();

@@ -39,6 +39,19 @@ bool beats(const Method &left, const Method &right) {
   return (*known)[{left.signature, right.signature}] = isMoreSpecific(left.signature, right.signature);
 }
 
+const TypeName *usersName(const Type *type) {
+  while (type->unwrapped()->is(TypeKind::Variable))
+    type = type->unwrapped()->upper();
+  const TypeName *name = type->unwrapped()->name;
+  return name && name->kind == TypeName::Kind::Struct && !name->module->isLibrary() ? name : nullptr;
+}
+
+/// A table's methods by `keyOf`, so that one function can have methods for thousands of types.
+std::vector<Method *> &methodsUnder(const MethodTable *table, const TypeName *key) {
+  static auto *index = new std::unordered_map<MethodKey, std::vector<Method *>, MethodKeyHash>;
+  return (*index)[{table, key}];
+}
+
 bool takesCount(const Method &method, size_t count) {
   size_t declared = method.parameterTypes->parameters.size();
   return method.parameterTypes->parameters.back()->is(TypeKind::Vararg) ? count + 1 >= declared : count == declared;
@@ -66,12 +79,13 @@ void resolve(Match &match) {
   std::vector<Method *> applicable;
   TypeList bindings;
   for (MethodTable *table : tables)
-    for (Method *method : table->methods)
-      if (takesCount(*method, match.types.size()) && (method->takesKeywords || !match.hasKeywords) &&
-          (match.side == Side::Device || !method->attributes.deviceOverride) &&
-          !llvm::is_contained(applicable, method) &&
-          matchSignature(match.types, method->parameterTypes, method->variables, bindings))
-        applicable.push_back(method);
+    for (const TypeName *key : keysOf(match.types))
+      for (Method *method : methodsUnder(table, key))
+        if (takesCount(*method, match.types.size()) && (method->takesKeywords || !match.hasKeywords) &&
+            (match.side == Side::Device || !method->attributes.deviceOverride) &&
+            !llvm::is_contained(applicable, method) &&
+            matchSignature(match.types, method->parameterTypes, method->variables, bindings))
+          applicable.push_back(method);
   auto overrides = [](const Method *method) { return method->attributes.deviceOverride; };
   if (llvm::any_of(applicable, overrides))
     llvm::erase_if(applicable, std::not_fn(overrides));
@@ -131,6 +145,21 @@ void addNearMisses(Diagnostic &error, std::vector<const Method *> methods, Types
 
 } // namespace
 
+const TypeName *keyOf(const Method &method) {
+  for (const Type *parameter : llvm::drop_begin(method.parameterTypes->parameters))
+    if (const TypeName *name = usersName(parameter))
+      return name;
+  return nullptr;
+}
+
+llvm::SmallVector<const TypeName *, 4> keysOf(Types types) {
+  llvm::SmallVector<const TypeName *, 4> keys{nullptr};
+  for (const Type *type : types.drop_front())
+    if (const TypeName *name = usersName(type); !llvm::is_contained(keys, name))
+      keys.push_back(name);
+  return keys;
+}
+
 llvm::SmallVector<MethodTable *, 4> tablesFor(const Type *function) {
   llvm::SmallVector<MethodTable *, 4> tables;
   const Type *constructed = describedType(function);
@@ -153,16 +182,21 @@ llvm::SmallVector<MethodTable *, 1> insertMethod(Method &method) {
     if (!method.module->isLibrary())
       loaded(*name);
     MethodTable &table = constructed ? name->constructors : name->calls;
-    auto same = llvm::find_if(table.methods, [&](const Method *other) {
+    std::vector<Method *> &alike = methodsUnder(&table, keyOf(method));
+    auto same = llvm::find_if(alike, [&](const Method *other) {
       return other->attributes.deviceOverride == method.attributes.deviceOverride &&
              (other->signature == method.signature ||
               (!method.module->isLibrary() && other->parameterCount == method.parameterCount &&
                isSubtype(other->signature, method.signature) && isSubtype(method.signature, other->signature)));
     });
-    if (same == table.methods.end())
-      table.methods.push_back(&method);
-    else if (Method *old = std::exchange(*same, &method); isInOneTable(*old) && !old->module->isLibrary())
-      replacedMethods().push_back(old);
+    if (same == alike.end()) {
+      table.methods.push_back(alike.emplace_back(&method));
+    } else {
+      Method *old = std::exchange(*same, &method);
+      *llvm::find(table.methods, old) = &method;
+      if (isInOneTable(*old) && !old->module->isLibrary())
+        replacedMethods().push_back(old);
+    }
     if (!method.module->isLibrary())
       lastChanges()[&table] = currentWorld();
     tables.push_back(&table);

@@ -38,6 +38,16 @@ inline void advanceWorld() { ++detail::world; }
 
 const Match &dispatch(Types types, Side side, bool hasKeywords);
 
+/// The first struct of the user's that a method takes, or null. It can apply only to a call that has that key.
+const TypeName *keyOf(const Method &method);
+llvm::SmallVector<const TypeName *, 4> keysOf(Types types);
+using MethodKey = std::pair<const MethodTable *, const TypeName *>;
+struct MethodKeyHash {
+  size_t operator()(MethodKey key) const {
+    return reinterpret_cast<uintptr_t>(key.first) * 31 + reinterpret_cast<uintptr_t>(key.second);
+  }
+};
+
 /// Adds the method to its tables, in place of any with the same signature. Gives the tables.
 llvm::SmallVector<MethodTable *, 1> insertMethod(Method &method);
 /// Frees the bodies of the methods that the user has replaced. No code may be running.

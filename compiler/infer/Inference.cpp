@@ -57,9 +57,12 @@ void Inference::limitConstants(const Method &method, Side side, Abstracts &argum
       repeats == 0 &&
       (side == Side::Device || method.attributes.alwaysInline ||
        (method.code->instructionCount <= kSmallMethod && (!method.code->hasLoops || llvm::any_of(types, isTuple))));
+  // A string may choose a branch too, and `check` must not report what is wrong with the others.
+  bool stringsSelect = analyzing && !method.module->isLibrary();
   for (Abstract &argument : arguments)
-    if (!(worthwhile && (side == Side::Device || argument.type() != core.string)) &&
-        !(isSelector(argument) && repeats < kMaxSelectorDepth))
+    if (bool isString = argument.type() == core.string;
+        !(worthwhile && (side == Side::Device || !isString)) &&
+        !((isSelector(argument) || (isString && stringsSelect)) && repeats < kMaxSelectorDepth))
       argument = argument.widened();
   if (repeats > 0)
     keywords = keywords.widened();
@@ -233,7 +236,8 @@ void Inference::depend(const Match &match) {
   Watch &watch = position->second;
   if (added)
     for (const MethodTable *table : tablesFor(match.types[0]))
-      watchedByTable[table].push_back(&match);
+      for (const TypeName *key : keysOf(match.types))
+        watchedByKey[{table, key}].push_back(&match);
   watch.method = match.method;
   if (watch.users.empty() || watch.users.back() != stack.back())
     watch.users.push_back(stack.back());
@@ -242,6 +246,11 @@ void Inference::depend(const Match &match) {
 void Inference::depend(const Binding *binding) {
   if (stack.empty() || (binding && binding->owner->isLibrary()))
     return;
+  if (binding && binding->holder) {
+    depend(binding->holder);
+    depend(binding->holder->resolve());
+    depend(&const_cast<Binding *>(binding)->inModule());
+  }
   if (std::vector<Specialization *> &users = readers[binding]; users.empty() || users.back() != stack.back())
     users.push_back(stack.back());
 }
@@ -255,8 +264,8 @@ void Inference::withdraw(std::vector<Specialization *> doomed) {
   }
 }
 
-void Inference::methodAdded(const MethodTable &table) {
-  for (const Match *match : std::vector(watchedByTable[&table]))
+void Inference::methodAdded(const MethodTable &table, const Method &method) {
+  for (const Match *match : std::vector(watchedByKey[{&table, keyOf(method)}]))
     if (Watch &watch = watches[match];
         !watch.users.empty() && dispatch(match->types, match->side, match->hasKeywords).method != watch.method)
       withdraw(std::exchange(watch.users, {}));

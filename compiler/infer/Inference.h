@@ -28,7 +28,7 @@ public:
   Inference &recovering();
 
   // These withdraw what rested on the old state of things.
-  void methodAdded(const MethodTable &table);
+  void methodAdded(const MethodTable &table, const Method &method);
   void bindingChanged(const Binding &binding);
   /// Some names that were undefined may be defined now.
   void namesAdded();
@@ -79,7 +79,7 @@ private:
   llvm::DenseMap<const Method *, llvm::SmallVector<Specialization *, 2>> running;
   size_t budgetEnd = 0;
   std::unordered_map<const Match *, Watch> watches;
-  std::unordered_map<const MethodTable *, std::vector<const Match *>> watchedByTable;
+  std::unordered_map<MethodKey, std::vector<const Match *>, MethodKeyHash> watchedByKey;
   std::unordered_map<const Binding *, std::vector<Specialization *>> readers; ///< Null for all undefined names.
 };
 

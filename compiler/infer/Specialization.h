@@ -39,8 +39,8 @@ struct Step {
 
 struct TypedBlock {
   bool reached = false;
-  std::vector<Abstract> entry; ///< By slot. Bottom for one that is unset or dead.
-  std::vector<Step> steps;     ///< For the instructions that are reached.
+  std::vector<std::pair<Register, Abstract>> entry; ///< The live slots. Bottom for one that is unset.
+  std::vector<Step> steps;                          ///< For the instructions that are reached.
 };
 
 struct Specialization {
@@ -63,6 +63,7 @@ struct Specialization {
   bool isRemovable = false; ///< Has no effect, and always returns.
   bool isFolded = false;    ///< Was run, and not inferred.
   bool handlesText = false; ///< It, or a callee, formats text or does I/O.
+  bool launches = false;    ///< It, or a callee, launches a kernel.
   size_t size = 0;          ///< Operations, counting those of callees.
 
   State state = State::Stale;
@@ -102,8 +103,10 @@ void forEachStep(const Specialization &specialization, Action action) {
       action(specialization.code->blocks[id].instructions[index], specialization.blocks[id].steps[index]);
 }
 
-/// A listing with types. With `colour`, unstable ones stand out.
-std::string toString(const Specialization &specialization, bool colour = false);
+/// A listing with types.
+std::string toString(const Specialization &specialization);
+/// The same, after the types of its variables. With `colour`, unstable ones stand out.
+std::string withWarnings(const Specialization &specialization, bool colour);
 
 enum class BoundsPolicy : uint8_t { AsWritten, Always, Never };
 /// `--check-bounds`.

@@ -3,6 +3,7 @@
 #include "basic/Diagnostics.h"
 
 #include <llvm/ADT/STLExtras.h>
+#include <map>
 
 namespace krn {
 
@@ -49,7 +50,23 @@ Binding &Module::consulted(Symbol name) {
   return result;
 }
 
+Binding &Binding::member(Symbol name) {
+  static auto *members = new std::map<std::pair<const Binding *, uint64_t>, Binding>;
+  Binding &result = (*members)[{this, name.id()}];
+  result.owner = &Module::fromValue(resolve()->value);
+  result.name = name;
+  result.holder = this;
+  return result;
+}
+
+Binding &Binding::inModule() {
+  const Binding *outer = holder->resolve();
+  return (outer && outer->value.type() == krn::core.module ? Module::fromValue(outer->value) : *owner).binding(name);
+}
+
 Binding *Binding::search() {
+  if (holder)
+    return inModule().resolve();
   if (owner->consulted(name).isDeclared)
     return this;
   if (name == owner->name())
@@ -83,9 +100,23 @@ Binding &Module::defineConstant(Symbol name, Value value) {
   return result;
 }
 
-void Module::use(Module &other) {
-  if (&other != this && !llvm::is_contained(used, &other))
-    used.push_back(&other);
+void Module::use(Module &other, const std::function<void(Binding &)> &changed) {
+  if (&other == this || llvm::is_contained(used, &other))
+    return;
+  // A module that has been defined again takes the place of the old one.
+  auto old = llvm::find_if(used, [&](const Module *each) {
+    return !each->library && each->parentModule == other.parentModule && each->ownName == other.ownName;
+  });
+  if (old == used.end())
+    return used.push_back(&other);
+  Module *replaced = std::exchange(*old, &other);
+  for (auto &[name, each] : bindings)
+    if (each.target && !each.isImported && each.target == replaced->binding(name).resolve() &&
+        other.binding(name).isExported) {
+      each.target = nullptr;
+      if (changed)
+        changed(each);
+    }
 }
 
 void Module::addNames(std::vector<std::string_view> &names, bool exportedOnly) {

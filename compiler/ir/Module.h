@@ -4,6 +4,7 @@
 #include "ir/Type.h"
 
 #include <deque>
+#include <functional>
 #include <unordered_map>
 
 namespace krn {
@@ -17,6 +18,8 @@ struct Binding {
   /// What `krn check` and `krn compile`, which run nothing, know of the value.
   const Type *assumedType = nullptr;
   Binding *target = nullptr; ///< What `import` or `using` made this name mean.
+  Binding *holder = nullptr; ///< For a `member`.
+  Value assumedValue;        ///< For `krn check`: that of a flag which has been set once.
   Location location;
   std::string refusal; ///< Why using the name is an error, for a part of Julia that krn lacks.
   bool isConstant = false;
@@ -27,6 +30,10 @@ struct Binding {
 
   /// The variable that this name means, or null.
   Binding *resolve() { return isDeclared ? this : target ? target : search(); }
+  /// For a name that holds a module of the user's: `M.name`, which follows `M` when it is defined again.
+  Binding &member(Symbol name);
+  /// For a `member`: the binding that it now stands for.
+  Binding &inModule();
 
 private:
   Binding *search();
@@ -70,7 +77,8 @@ public:
   /// The value of a name, or an empty one.
   Value lookup(Symbol name);
   Binding &defineConstant(Symbol name, Value value);
-  void use(Module &other);
+  /// `changed` is told of each name that now means something else.
+  void use(Module &other, const std::function<void(Binding &)> &changed = nullptr);
   /// The names that code in this module can use, for suggestions and completion.
   std::vector<std::string_view> visibleNames(bool ownOnly = false);
 

@@ -325,6 +325,23 @@ uint32_t storedAlignment(const Type *type) {
   return !type->isConcrete || type->isMutable() ? alignof(Value) : type->layout().alignment;
 }
 
+/// Whether a field of `owner` would hold, in place, a larger type of the same name.
+static bool holdsLarger(const Type *field, const Type &owner) {
+  if (!field->name || !field->isConcrete || field->isMutable() || field->weight <= owner.weight)
+    return false;
+  if (field->name == owner.name)
+    return true;
+  // A parameter is held if a field has its type.
+  for (auto [index, parameter] : llvm::enumerate(field->parameters))
+    if (holdsLarger(parameter, owner) &&
+        (isTuple(field) || field->name == core.namedTuple ||
+         llvm::any_of(field->name->fieldTypes, [&, variable = field->name->variables[index]](const Type *each) {
+           return !each->isPrimitive() && mentions(each, variable);
+         })))
+      return true;
+  return false;
+}
+
 const Layout &Type::computeLayout() const {
   cachedLayout = std::make_unique<Layout>();
   layingOut = true;
@@ -344,8 +361,9 @@ const Layout &Type::computeLayout() const {
   layout.size = name->primitiveBytes;
   layout.alignment = name->kind == TypeName::Kind::Opaque ? alignof(Value) : std::max(1U, name->primitiveBytes);
   for (const Type *field : declared) {
-    // A struct that would contain itself holds that field by reference.
-    const Type *stored = field->layingOut && !field->isMutable() ? core.any : storedType(field);
+    // A struct that would contain itself, or ever larger relatives, holds that field by reference.
+    bool isEndless = field->layingOut || (!isTuple(this) && name != core.namedTuple && holdsLarger(field, *this));
+    const Type *stored = isEndless && !field->isMutable() ? core.any : storedType(field);
     auto offset = static_cast<uint32_t>(llvm::alignTo(layout.size, storedAlignment(stored)));
     layout.fields.push_back({field, stored, offset});
     // No value of such a type can be made, so its layout need only be too large.

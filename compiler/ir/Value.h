@@ -3,7 +3,6 @@
 
 #include "basic/Symbol.h"
 
-#include <atomic>
 #include <cstring>
 #include <span>
 #include <utility>
@@ -14,7 +13,7 @@ struct Type;
 
 /// The header of everything on the heap. The fields follow it.
 struct Object {
-  std::atomic<uint64_t> references;
+  uint64_t references; ///< Only the host's one thread counts them.
   const Type *type;
 
   char *data() { return reinterpret_cast<char *>(this + 1); }
@@ -24,11 +23,9 @@ struct Object {
 Object *allocate(const Type *type, size_t bytes);
 void destroy(Object *object);
 
-inline void retain(Object *object) { object->references.fetch_add(1, std::memory_order_relaxed); }
+inline void retain(Object *object) { ++object->references; }
 inline void release(Object *object) {
-  // The sole owner needs no atomic step, as no other thread can be using the object.
-  if (object->references.load(std::memory_order_acquire) == 1 ||
-      object->references.fetch_sub(1, std::memory_order_acq_rel) == 1)
+  if (--object->references == 0)
     destroy(object);
 }
 

@@ -33,6 +33,8 @@ const Code &codeOf(Method &method);
 
 /// The global that a name means in `module`. One written by a macro belongs to the macro's module.
 Binding &globalNamed(Symbol name, Module &module);
+/// The global `M.name`, where `M` is a constant module now.
+Binding &qualifiedName(const Node &node, Module &module);
 /// The value of `name` or `Module.name` if that is a constant now, or an empty one.
 Value constantNamed(const Node &node, Module &module);
 

@@ -57,9 +57,9 @@ void Lowerer::assign(const Node &target, Operand value, Location location) {
     callBase("setindex!", arguments, location);
   } else if (target.is(Head::Dot, 2) && !isDotted(target)) {
     Operands arguments = lowerArguments(target.args);
-    if (Value outer = constantOf(target[0]); outer.type() == core.module && arguments[1].isConstant) {
-      Symbol name = code->constants[arguments[1].index].asSymbol();
-      emit(Op::SetGlobal, location, {value}).binding = &Module::fromValue(outer).binding(name);
+    if (Value outer = constantOf(target[0]);
+        outer.type() == core.module && target[1].is(Head::Inert) && target[1][0].is(Head::Name)) {
+      emit(Op::SetGlobal, location, {value}).binding = &qualifiedName(target, shared.module);
       return;
     }
     arguments.push_back(value);

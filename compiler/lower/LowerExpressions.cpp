@@ -349,7 +349,7 @@ Operand Lowerer::lowerDot(const Node &node) {
     return invalid(node, "expected a name after `.`");
   if (Value outer = constantOf(node[0]);
       outer.type() == core.module && node[1].is(Head::Inert) && node[1][0].is(Head::Name))
-    return global(Module::fromValue(outer).binding(node[1][0].symbol.plain()), node.location);
+    return global(qualifiedName(node, shared.module), node.location);
   return callBase("getproperty", lowerArguments(node.args), node.location);
 }
 

@@ -66,8 +66,9 @@ void Lowerer::bindKeywords(const Method &method, const FunctionSyntax &syntax, O
     if (!parameter.splat)
       names.push_back(symbolValue(parameter.target->symbol.plain()));
   Operand known = constant(structValue(dataType(core.val, {literalType(tupleValue(names))}), {}));
+  // These checks have no place, so that their errors are reported at the call.
   if (!syntax.keywords.back().splat)
-    call(Builtin::CheckKeywords, {keywords, known, {0}}, syntax.location);
+    call(Builtin::CheckKeywords, {keywords, known, {0}}, {});
   for (const Parameter &parameter : syntax.keywords) {
     Location location = parameter.node->location;
     Operand name = constant(symbolValue(parameter.target->symbol.plain()));
@@ -82,10 +83,9 @@ void Lowerer::bindKeywords(const Method &method, const FunctionSyntax &syntax, O
       jump(done);
       startBlock(absent);
       move(value.index,
-           parameter.initial
-               ? lower(*parameter.initial)
-               : call(Builtin::ThrowCall,
-                      {global(Module::base().binding(KRN_SYMBOL("UndefKeywordError")), location), name}, location),
+           parameter.initial ? lower(*parameter.initial)
+                             : call(Builtin::ThrowCall,
+                                    {global(Module::base().binding(KRN_SYMBOL("UndefKeywordError")), {}), name}, {}),
            location);
       startBlock(done);
     }
@@ -127,6 +127,11 @@ Operand Lowerer::lowerFunctionDefinition(const Node &node) {
   }
   // All the methods of a local function come into being with the first.
   Variable &variable = *findVariable(callee->symbol);
+  if (variable.owner == this && !isTopLevel && variable.slot < code->entryCount)
+    return error(
+        Diagnostic(DiagnosticKind::InvalidDefinition, callee->location,
+                   "this defines a method of " + ticked(callee->symbol.plain().text()) + ", which is an argument")
+            .help("to store an element, index with `[ ]`"));
   if (variable.definitions.empty() || !llvm::is_contained(variable.definitions, &node))
     assignName(*callee, makeClosure({&node}, &variable, false));
   else if (variable.definitions[0] == &node)

@@ -62,6 +62,14 @@ Binding &globalNamed(Symbol name, Module &module) {
   return (name.mark() ? moduleOfMark(name.mark()) : module).binding(name.plain());
 }
 
+Binding &qualifiedName(const Node &node, Module &module) {
+  Module &outer = Module::fromValue(constantNamed(node[0], module));
+  Symbol name = node[1][0].symbol.plain();
+  if (outer.isLibrary() || node[0].is(Head::Constant))
+    return outer.binding(name);
+  return (node[0].is(Head::Name) ? globalNamed(node[0].symbol, module) : qualifiedName(node[0], module)).member(name);
+}
+
 Value constantNamed(const Node &node, Module &module) {
   const Binding *binding = nullptr;
   if (node.is(Head::Constant))

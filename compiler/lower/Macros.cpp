@@ -46,7 +46,10 @@ const Node *firstComputation(const Node &node) {
 const Node *undefinedMacro(const Node &callee, Symbol name, Module &module) {
   Diagnostic error(DiagnosticKind::UndefinedName, callee.location,
                    "the macro " + ticked(name.text()) + " is not defined");
-  return makeError(error.help(suggestionFor(name, module)));
+  constexpr std::array<std::string_view, 7> kBuiltIn{"@cuda", "@inbounds", "@inline",     "@noinline",
+                                                     "@simd", "@static",   "@boundscheck"};
+  std::string help = suggestionFor(name, module, kBuiltIn);
+  return makeError(error.help(help));
 }
 
 const Node *callMacro(const Value &macro, const Node &call, Module &module) {

@@ -64,6 +64,9 @@ struct Token {
   Symbol symbol; ///< For names, keywords and operators.
 
   bool is(TokenKind other) const { return kind == other; }
+  bool isCloser() const {
+    return is(TokenKind::RightParen) || is(TokenKind::RightBracket) || is(TokenKind::RightBrace);
+  }
   bool isKeyword(std::string_view text) const { return kind == TokenKind::Keyword && symbol.text() == text; }
   bool isName(std::string_view text) const { return kind == TokenKind::Name && symbol.text() == text; }
   bool isOperator(std::string_view text) const { return kind == TokenKind::Operator && symbol.text() == text; }

@@ -58,6 +58,8 @@ void Parser::expectEnd(const Token &opener) {
     take();
     return;
   }
+  if (peek().isCloser() && openBrackets == 0)
+    unexpected("`end`");
   Token blamed = peek().is(TokenKind::End) && suspect ? *suspect : opener;
   Diagnostic error(DiagnosticKind::MissingEnd, locate(blamed),
                    "this " + ticked(blamed.symbol.text()) + " has no matching `end`");

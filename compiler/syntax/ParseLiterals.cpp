@@ -162,6 +162,9 @@ const Node *Parser::parseString(bool raw) {
     }
   }
   seek(at + delimiter.size());
+  // What follows its closing quote reads like the inside of a string.
+  if (!triple && !lineStarts.empty() && !longString && !current.spaceBefore && !closesExpression(current))
+    longString = {file.base + begin, 1};
   size_t indent = triple ? commonIndent(lineStarts) : 0;
   Nodes parts;
   std::string run;

@@ -4,6 +4,8 @@
 
 #include <cstring>
 #include <fstream>
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/ConvertUTF.h>
 #include <llvm/Support/JSON.h>
 
 namespace krn {
@@ -16,6 +18,12 @@ Parser::Parser(const SourceFile &file, uint32_t begin, uint32_t end, bool skipsB
 static Diagnostic tooDeep(Location location) {
   return {DiagnosticKind::LimitExceeded, location,
           "code is nested more than " + std::to_string(kMaxNesting) + " levels deep"};
+}
+
+static std::string codePointText(llvm::StringRef character) {
+  std::wstring wide;
+  llvm::ConvertUTF8toWide(character, wide);
+  return "U+" + llvm::utohexstr(wide[0], false, 4);
 }
 
 Parser::Nested::Nested(Parser &parser) : parser(parser), saved(parser.context) {
@@ -38,6 +46,8 @@ const Token &Parser::peek() {
 Token Parser::take() {
   Token token = peek();
   seek(token.end);
+  if (token.kind >= TokenKind::LeftParen && token.kind <= TokenKind::RightBrace)
+    openBrackets += token.isCloser() ? -1 : 1;
   return token;
 }
 
@@ -61,7 +71,10 @@ void Parser::expectCloser(TokenKind kind, const Token &opener) {
   if (accept(kind))
     return;
   std::string closer = ticked(kind == TokenKind::RightParen ? ")" : kind == TokenKind::RightBracket ? "]" : "}");
-  if (peek().is(TokenKind::End))
+  // A later line that is indented no further starts another statement.
+  bool movesOn = text.substr(opener.begin, peek().begin - opener.begin).find('\n') != std::string_view::npos &&
+                 !peek().isCloser() && indentAt(peek().begin) <= indentAt(opener.begin);
+  if (peek().is(TokenKind::End) || movesOn)
     fail(locate(opener), "this " + ticked(textOf(locate(opener))) + " is never closed", "add " + closer);
   try {
     unexpected("`,` or " + closer);
@@ -103,11 +116,14 @@ void Parser::unexpected(std::string_view wanted) {
   if (token.is(TokenKind::OpenComment))
     fail(locate(token), "this comment is never closed", "end it with `=#`");
   std::string_view spelling = textOf(locate(token));
-  std::string found = token.is(TokenKind::End)       ? "the end of the file"
-                      : token.is(TokenKind::Newline) ? "the end of the line"
-                      : token.is(TokenKind::Invalid) && static_cast<unsigned char>(spelling[0]) < ' '
-                          ? "a control character"
-                          : ticked(spelling);
+  if (token.isCloser() && openBrackets == 0)
+    fail(locate(token), "this " + ticked(spelling) + " closes nothing", "remove it, or add its opener");
+  std::string found =
+      token.is(TokenKind::End)                                                        ? "the end of the file"
+      : token.is(TokenKind::Newline)                                                  ? "the end of the line"
+      : token.is(TokenKind::Invalid) && static_cast<unsigned char>(spelling[0]) < ' ' ? "a control character"
+      : token.is(TokenKind::Invalid) && spelling.size() > 1 ? ticked(spelling) + " (" + codePointText(spelling) + ")"
+                                                            : ticked(spelling);
   fail(locate(token), "expected " + std::string(wanted) + ", but found " + found,
        spelling == "“" || spelling == "”" ? "write strings between plain `\"` marks" : "");
 }
@@ -139,8 +155,11 @@ ParsedFile Parser::parseAll() {
     result.endsInSemicolon = false;
     uint32_t begin = start();
     suspect.reset();
+    longString = {};
+    openBrackets = 0;
     try {
-      result.statements.push_back(parseDocumented());
+      if (!peek().isKeyword("end"))
+        result.statements.push_back(parseDocumented());
       if (peek().isKeyword("end"))
         fail(locate(peek()), "this `end` has no block to close");
       if (!peek().is(TokenKind::Newline) && !peek().is(TokenKind::Semicolon) && !peek().is(TokenKind::End))
@@ -148,7 +167,8 @@ ParsedFile Parser::parseAll() {
     } catch (Failure &failure) {
       result.incomplete = result.errors.empty() && (current.is(TokenKind::End) || current.is(TokenKind::OpenComment));
       bool fatal = failure.diagnostic.kind == DiagnosticKind::LimitExceeded || current.is(TokenKind::OpenComment);
-      result.errors.push_back(std::move(failure.diagnostic));
+      fatal |= static_cast<bool>(longString);
+      explain(result.errors.emplace_back(std::move(failure.diagnostic)));
       if (fatal)
         break;
       recover(begin);
@@ -185,6 +205,12 @@ const SourceFile *readSource(const std::string &path, Diagnostics &errors) {
 
 ParsedFile parse(const SourceFile &file) {
   size_t offset = 0;
+  // Otherwise a first comment would silently take in the whole file.
+  if (size_t at = file.text.find('\r'); file.text.find('\n') == std::string_view::npos && at < file.text.size() - 1)
+    return {{},
+            {Diagnostic(DiagnosticKind::Syntax, {file.base + static_cast<uint32_t>(at), 1},
+                        "this file's lines end in a carriage return alone")
+                 .help("save it with LF or CRLF line endings")}};
   if (llvm::json::isUTF8(file.text, &offset))
     return parse(file, 0, file.text.size());
   Diagnostic error(DiagnosticKind::InvalidUtf8, {file.base + static_cast<uint32_t>(offset), 1},

@@ -68,6 +68,8 @@ private:
   [[noreturn]] void unexpected(std::string_view wanted);
   /// The rest of the text as a body, leaving out the last `trailing` bytes.
   const Node *skipBody(uint32_t trailing);
+  /// Puts an error that is only a symptom down to its likely cause.
+  void explain(Diagnostic &error) const;
   void recover(uint32_t statementStart);
 
   // ParseOperators.cpp
@@ -138,6 +140,9 @@ private:
   unsigned depth = 0;
   /// The first block whose `end` was indented less than its opener: the likely one to lack an `end`.
   std::optional<Token> suspect;
+  /// The first plain string that runs over a line's end: the likely one to lack a quote.
+  Location longString;
+  int openBrackets = 0;
 };
 
 } // namespace krn

@@ -48,8 +48,11 @@ std::string replaced(llvm::StringRef text, llvm::StringRef from, llvm::StringRef
 
 /// Whether its exception can be made and shown with no code of the user's, which `compile` must not run.
 bool isLibraryOnly(const Type *type) {
-  const Type *named = describedType(type) ? describedType(type)->unwrapped() : type;
-  return (!named->name || named->name->module->isLibrary()) && llvm::all_of(named->parameters, isLibraryOnly);
+  if (const Type *named = describedType(type))
+    return !named->unwrapped()->name || named->unwrapped()->name->module->isLibrary();
+  return type == core.any || (type->name->module->isLibrary() && llvm::all_of(type->layout().fields, [](auto field) {
+                                return isLibraryOnly(field.stored);
+                              }));
 }
 
 std::optional<std::string> worded(const Site &site, unsigned trial) {

@@ -14,6 +14,7 @@ PATIENCE_SECONDS = 120  # Only a failing test waits this long.
 PROMPT = "krn> "
 LOCAL_MODES = 3  # In the list that tcgetattr gives.
 UP, LEFT, DELETE, BACKSPACE = "\x1b[A", "\x1b[D", "\x1b[3~", "\x7f"
+WORD_LEFT = "\x1b[1;5D"
 
 
 def control(letter):
@@ -97,6 +98,7 @@ def editing():
         repl.enter(f"459{BACKSPACE}6", "456")
         repl.enter(f"x2{control('A')}{DELETE}1{control('E')}3", "123")
         repl.enter(f"1 + junk{control('W')}2", "3")
+        repl.enter(f"10 + 5{WORD_LEFT}2", "35")
         repl.enter(f'length("αβγ{BACKSPACE}")', "2")
         repl.enter("begin\r40 + 2\rend", "42")
         assert "error" in repl.enter("nowhere")
@@ -111,6 +113,7 @@ def history():
     with Repl() as repl:
         repl.enter(UP, "55")
         repl.enter(UP * 3, "42")
+    assert len(Path(HISTORY).read_text().splitlines()) == 6, "a heading, and each input that is not a repeat"
 
 
 def search():
@@ -159,6 +162,11 @@ def interrupt_host():
         repl.interrupt('println("started"); while true end')
         repl.interrupt('println("started"); spin(1)')
         repl.interrupt('println("started"); sleep(1000)')
+        repl.type('while true; try; println("started"); sleep(1000); catch; end; end\r')
+        for _ in range(3):
+            repl.expect("started\r")
+            repl.type(control("C"))
+        assert "Interrupt" in repl.prompt()
         repl.type("begin\rabandoned")
         repl.expect("abandoned")
         repl.settle()
@@ -172,6 +180,12 @@ def interrupt_kernel():
         repl.enter("using CUDA; a = CuArray([1, 2, 3]);")
         repl.enter('spin(a) = (@cuprintln("started"); while a[1] > 0; end; nothing);')
         repl.interrupt("@cuda spin(a)")
+        repl.enter("fib(n) = n < 2 ? n : fib(n - 1) + fib(n - 2);")
+        repl.enter('recur(a) = (@cuprintln("started"); a[1] = fib(90); nothing);')
+        repl.interrupt("@cuda recur(CuArray([0]))")
+        # At the prompt, it must not stop the next kernel.
+        repl.type(control("C"))
+        repl.prompt()
         repl.enter("sum(a .+ 1)", "9")
 
 
