@@ -28,14 +28,15 @@ struct LaunchShape {
   std::array<int64_t, 3> grid, block;
   int64_t sharedBytes;
 
+  bool operator==(const LaunchShape &) const = default;
   int64_t threads() const { return block[0] * block[1] * block[2]; }
 };
 
-/// What a device loads: `cubin` for a GPU, `code` for the CPU device.
+/// What a device loads: `ptx` or `cubin` for a GPU, `code` for the CPU device.
 struct KernelImage {
   std::string name;
   std::string ptx;
-  std::string cubin; ///< From `Device::assemble`.
+  std::string cubin; ///< From `Device::link`, if it launches kernels.
   std::shared_ptr<const CpuKernelCode> code;
   bool launchesKernels = false;
   unsigned callDepth = 0; ///< How deep its recursion may go.
@@ -103,9 +104,10 @@ public:
   virtual double secondsBetween(Event start, Event end) = 0;
   virtual void orderAfter(Stream, Event) {}
 
-  /// A GPU's machine code for the image's PTX.
-  virtual std::string assemble(const KernelImage &) { return ""; }
-  /// The file of the driver that does the assembling.
+  /// A GPU's machine code for PTX that launches kernels. Other PTX is better loaded as it is: code that may be linked
+  /// is given its registers with no regard for occupancy.
+  virtual std::string link(const KernelImage &) { return ""; }
+  /// The file of the driver that does the linking.
   virtual std::string driverPath() { return ""; }
   virtual KernelHandle load(const KernelImage &image) = 0;
   virtual void unload(KernelHandle kernel) = 0;

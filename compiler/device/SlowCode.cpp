@@ -54,7 +54,8 @@ void findUnstableVariables(const Specialization &function, Diagnostics &warnings
   for (auto [id, typed] : llvm::enumerate(function.blocks))
     for (auto [index, value] : typed.entry) {
       const Slot &slot = code.slots[index];
-      Types members = membersOf(value.type());
+      const Type *type = value.type();
+      Types members = membersOf(type);
       if (code.blocks[id].loopEnd == kNoBlock || !slot.name || !isUserCode(slot.location) ||
           members.size() - llvm::count(members, core.nothing) < 2 || !code.flow().assignedInLoop[id][index])
         continue;

@@ -12,8 +12,10 @@ void step(Value *values, const Code *code, const Instruction *instruction) {
   new (values) Value(Interpreter::get().step(*code, *instruction, {values + 1, instruction->operands.size()}));
 }
 
+Launcher *theLauncher = nullptr;
+
 void callDriver(Value *values, uint32_t builtin, size_t count) {
-  new (values) Value(Interpreter::get().backend->callBuiltin(static_cast<Builtin>(builtin), {values + 2, count}));
+  new (values) Value(theLauncher->call(static_cast<Builtin>(builtin), {values + 2, count}));
 }
 
 void trace(const CallChain *chain) {
@@ -48,7 +50,8 @@ bool canCompile(const Code &code, BlockId head) {
 
 } // namespace
 
-HostCompiler::HostCompiler(Inference &inference) : inference(inference) {
+HostCompiler::HostCompiler(Inference &inference, Launcher &launcher) : inference(inference) {
+  theLauncher = &launcher;
   auto define = [](const char *name, auto *function) {
     defineRuntimeSymbol(name, reinterpret_cast<const void *>(function));
   };

@@ -1,15 +1,14 @@
 // Compiles the host code that the interpreter finds hot, and is what that code calls back into.
 #pragma once
 
-#include "eval/Interpreter.h"
-#include "infer/Inference.h"
+#include "driver/Launcher.h"
 #include "target/host/Jit.h"
 
 namespace krn {
 
 class HostCompiler {
 public:
-  explicit HostCompiler(Inference &inference);
+  HostCompiler(Inference &inference, Launcher &launcher);
 
   std::optional<Resumption> runLoop(const Code &code, const Method *method, BlockId head, Value *registers);
   void compile(const Match &match);

@@ -78,7 +78,9 @@ int Launcher::capability() {
 Value Launcher::findKernel(Values arguments) {
   Value handle;
   for (const Value &known : kernels[{arguments[1].type(), arguments[2].type()}])
-    if (const Kernel &kernel = kernelOf(known); kernel.root->isValid() && identical(kernel.optionValues, arguments[3]))
+    if (const Kernel &kernel = kernelOf(known);
+        kernel.root->isValid() && kernel.optionValues.type() == arguments[3].type() &&
+        (arguments[3].type() == core.emptyNamedTuple || identical(kernel.optionValues, arguments[3])))
       handle = known;
   if (!handle)
     handle = compileKernel(Location::unpack(arguments[0].bits()), arguments[1], arguments[2], arguments[3]);
@@ -125,7 +127,15 @@ Value Launcher::compileKernel(Location site, const Value &function, const Value 
   kernel.staticShared = device().kernelAttribute(kernel.general.handle, attribute::kKernelShared);
   if (options.specialize && device().isGpu() && site && !compiled.image.launchesKernels) {
     llvm::erase_if(types, [](const Type *type) { return type->isSingleton(); });
-    kernel.variants.emplace(types, compiled.mergeable, device().attribute(attribute::kMultiprocessors));
+    bool isLimited = kernel.options.blocksPerMultiprocessor || kernel.options.maxRegisters;
+    kernel.variants.emplace(
+        types, Variants::Traits{.mergeable = compiled.mergeable,
+                                .hasLoops = compiled.hasLoops,
+                                .registers = isLimited ? INT32_MAX
+                                                       : device().kernelAttribute(kernel.general.handle,
+                                                                                  attribute::kKernelRegisters),
+                                .multiprocessors = device().attribute(attribute::kMultiprocessors),
+                                .residentThreads = device().attribute(attribute::kMaxThreadsPerMultiprocessor)});
   }
   llvm::SmallVector<Value, 1> &known = kernels[{function.type(), arguments.type()}];
   llvm::erase_if(
@@ -142,11 +152,11 @@ CompiledKernels Launcher::compile(const KernelRequest &request) {
 void Launcher::load(CompiledKernels &compiled, LoadedKernel &loaded) {
   llvm::TimeTraceScope timing("LoadKernel");
   KernelImage &image = compiled.image;
-  if (Device &gpu = device(); gpu.isGpu())
+  if (Device &gpu = device(); gpu.isGpu() && image.launchesKernels)
     image.cubin = cached({"cubin", image.ptx, std::to_string(gpu.attribute(attribute::kMajor)),
                           std::to_string(gpu.attribute(attribute::kMinor)), fileIdentity(gpu.driverPath()),
-                          image.launchesKernels ? fileIdentity(requireDeviceRuntime()) : ""},
-                         [&] { return gpu.assemble(image); });
+                          fileIdentity(requireDeviceRuntime())},
+                         [&] { return gpu.link(image); });
   loaded.handle = device().load(image);
   loaded.sites = std::move(compiled.sites);
 }
@@ -225,8 +235,11 @@ Value Launcher::launch(Values arguments) {
     throw DeviceError("this kernel was compiled for other types");
   LaunchShape shape{arguments[4].as<std::array<int64_t, 3>>(), arguments[5].as<std::array<int64_t, 3>>(),
                     arguments[6].asInt()};
-  if (std::string problem = shapeProblem(kernel, shape); !problem.empty())
-    return raise(DiagnosticKind::ImpossibleLaunch, "cannot launch " + ticked(kernel.root->name()) + ": " + problem);
+  if (shape != kernel.lastShape) {
+    if (std::string problem = shapeProblem(kernel, shape); !problem.empty())
+      return raise(DiagnosticKind::ImpossibleLaunch, "cannot launch " + ticked(kernel.root->name()) + ": " + problem);
+    kernel.lastShape = shape;
+  }
   llvm::SmallVector<void *, 16> parameters;
   if (function.type()->layout().size > 0)
     parameters.push_back(function.data());
@@ -241,7 +254,8 @@ Value Launcher::launch(Values arguments) {
   randomKey += 0x9E3779B97F4A7C15;
   KernelState state{status, randomKey, known->second};
   parameters.push_back(&state);
-  timed({}, &kernel, shape, [&] { opened->launch(code.handle, shape, parameters, stream()); });
+  auto start = [&] { opened->launch(code.handle, shape, parameters, stream()); };
+  activities ? timed({}, &kernel, shape, start) : start();
   ++pendingLaunches;
   if (opened->isGpu())
     return nothingValue();

@@ -43,6 +43,7 @@ private:
     KernelOptions options;
     LoadedKernel general;
     std::optional<Variants> variants;
+    std::optional<LaunchShape> lastShape; ///< Known to be possible.
     int64_t maxThreads = 0, staticShared = 0;
   };
   struct Launch {

@@ -17,7 +17,8 @@ static Value fold(Values arguments, const Value *keywords, Side side, Dependenci
                                 [&] { return interpreter.call(arguments, keywords); });
 }
 
-Session::Session(const DeviceOptions &options) : inference(fold), host(inference), launcher(inference, options) {
+Session::Session(const DeviceOptions &options)
+    : inference(fold), launcher(inference, options), host(inference, launcher) {
   initializeCore();
   Evaluator::instance = &interpreter;
   interpreter.backend = this;

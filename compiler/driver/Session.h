@@ -35,8 +35,8 @@ public:
 
   Interpreter interpreter;
   Inference inference;
-  HostCompiler host;
   Launcher launcher;
+  HostCompiler host;
   std::unique_ptr<TopLevel> topLevel = std::make_unique<TopLevel>();
 
 private:

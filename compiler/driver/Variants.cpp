@@ -6,29 +6,29 @@ namespace krn {
 namespace {
 
 /// A smaller launch is over before better code could show.
-constexpr int64_t kFewestThreads = 1 << 16;
+constexpr int64_t kFewestThreads = 1 << 16, kFewestLoopingThreads = 1 << 12;
+constexpr int64_t kRegistersPerMultiprocessor = 1 << 16;
 /// The first variants are compiled at once, so that the cost falls on a warm-up launch. Later ones must recur first.
-constexpr size_t kEagerVariants = 2, kMaxVariants = 8, kMaxCandidates = 8;
+constexpr size_t kEagerVariants = 2, kMaxVariants = 8, kMaxCandidates = 8, kMaxIntegers = 64;
 constexpr unsigned kSightings = 16;
 /// Starting a block takes about as long as a short kernel's work, which merging spreads over more of it.
 constexpr int64_t kMergedBlocks = 4, kBlocksToMergePerMultiprocessor = 128;
 
 uint64_t wordAt(std::span<void *const> parameters, ParameterPlace place, size_t bytes = 8) {
   uint64_t word = 0;
-  std::memcpy(&word, static_cast<const char *>(parameters[place.parameter]) + place.offset, bytes);
+  const char *address = static_cast<const char *>(parameters[place.parameter]) + place.offset;
+  bytes == 8 ? std::memcpy(&word, address, 8) : std::memcpy(&word, address, 4);
   return word;
 }
 
 } // namespace
 
-Variants::Variants(Types parameters, bool mergeable, int64_t multiprocessors)
-    : mergeable(mergeable), multiprocessors(multiprocessors) {
+Variants::Variants(Types parameters, const Traits &traits) : traits(traits) {
   for (auto [index, type] : llvm::enumerate(parameters))
     findPlaces(type, {static_cast<uint32_t>(index), 0}, false);
 }
 
 void Variants::findPlaces(const Type *type, ParameterPlace place, bool isSize) {
-  constexpr size_t kMaxIntegers = 64;
   if ((type == core.int64 || type == core.int32) && integers.size() < kMaxIntegers)
     integers.push_back({place, type->name->primitiveBytes, isSize});
   bool isArray = type->name->module->isLibrary() && type->name->name.is("CuDeviceArray");
@@ -41,9 +41,16 @@ void Variants::findPlaces(const Type *type, ParameterPlace place, bool isSize) {
 void Variants::observe(const LaunchShape &shape, std::span<void *const> parameters) {
   current.grid = shape.grid;
   current.block = shape.block;
-  bool manyBlocks = shape.grid[0] >= 8 * kMergedBlocks &&
-                    shape.grid[0] * shape.grid[1] * shape.grid[2] >= kBlocksToMergePerMultiprocessor * multiprocessors;
-  current.mergedBlocks = mergeable && manyBlocks ? kMergedBlocks : 1;
+  int64_t blocks = shape.grid[0] * shape.grid[1] * shape.grid[2];
+  bool manyBlocks =
+      shape.grid[0] >= 8 * kMergedBlocks && blocks >= kBlocksToMergePerMultiprocessor * traits.multiprocessors;
+  current.mergedBlocks = traits.mergeable && manyBlocks ? kMergedBlocks : 1;
+  // Saying so also limits the registers, which must leave the kernel those that it is known to need.
+  int64_t resident = std::min(llvm::divideCeilSigned(blocks, traits.multiprocessors), traits.residentThreads);
+  int64_t residentThreads = resident * llvm::alignTo(shape.threads(), 32);
+  bool hasSpare = 2 * residentThreads <= traits.residentThreads && resident <= 16 &&
+                  traits.registers <= kRegistersPerMultiprocessor / residentThreads / 8 * 8;
+  current.residentBlocks = hasSpare ? resident : 0;
   current.integers.clear();
   for (IntegerPlace &integer : integers) {
     uint64_t value = wordAt(parameters, integer.place, integer.bytes);
@@ -53,8 +60,8 @@ void Variants::observe(const LaunchShape &shape, std::span<void *const> paramete
       current.integers.push_back({integer.place, value});
   }
   llvm::SmallVector<std::pair<uint64_t, uint64_t>, 8> extents;
-  for (const ArrayPlace &array : arrays) {
-    uint64_t bytes = array.elementBytes, start = wordAt(parameters, array.pointer);
+  for (ArrayPlace &array : arrays) {
+    uint64_t bytes = array.elementBytes, start = array.last = wordAt(parameters, array.pointer);
     for (uint32_t axis = 1; axis <= array.rank; ++axis)
       bytes *= wordAt(parameters, {array.pointer.parameter, array.pointer.offset + 8 * axis});
     extents.emplace_back(start, start + bytes);
@@ -69,10 +76,27 @@ void Variants::observe(const LaunchShape &shape, std::span<void *const> paramete
   }
 }
 
+bool Variants::repeats(const LaunchShape &shape, std::span<void *const> parameters) const {
+  return last && shape == lastShape && integers.size() < kMaxIntegers &&
+         llvm::all_of(
+             integers,
+             [&](auto &each) { return each.varies || wordAt(parameters, each.place, each.bytes) == each.last; }) &&
+         llvm::all_of(arrays, [&](auto &each) { return wordAt(parameters, each.pointer) == each.last; });
+}
+
 Variants::Variant *Variants::choose(const LaunchShape &shape, std::span<void *const> parameters) {
-  if (shape.grid[0] * shape.grid[1] * shape.grid[2] < kFewestThreads / shape.threads())
+  int64_t fewest = traits.hasLoops ? kFewestLoopingThreads : kFewestThreads;
+  if (int64_t blocks = shape.grid[0] * shape.grid[1] * shape.grid[2];
+      blocks < fewest && blocks * shape.threads() < fewest)
     return nullptr;
+  if (repeats(shape, parameters))
+    return last;
   observe(shape, parameters);
+  lastShape = shape;
+  return last = find();
+}
+
+Variants::Variant *Variants::find() {
   auto fits = [&](const Variant &variant) { return variant.facts == current; };
   if (auto found = llvm::find_if(compiled, fits); found != compiled.end())
     return &*found;

@@ -23,8 +23,14 @@ public:
     LoadedKernel code;
   };
 
+  /// Of the general code, and of the GPU.
+  struct Traits {
+    bool mergeable, hasLoops;
+    int64_t registers, multiprocessors, residentThreads;
+  };
+
   /// `parameters` are the types of the kernel's parameters.
-  Variants(Types parameters, bool mergeable, int64_t multiprocessors);
+  Variants(Types parameters, const Traits &traits);
 
   /// The variant for this launch, which the caller must compile if it has no handle. Null if the general code should
   /// run.
@@ -43,15 +49,20 @@ private:
     ParameterPlace pointer;
     uint64_t elementBytes;
     size_t rank;
+    uint64_t last = 0;
   };
 
   void findPlaces(const Type *type, ParameterPlace place, bool isSize);
+  bool repeats(const LaunchShape &shape, std::span<void *const> parameters) const;
+  Variant *find();
   void observe(const LaunchShape &shape, std::span<void *const> parameters);
 
   std::vector<IntegerPlace> integers;
   std::vector<ArrayPlace> arrays;
-  bool mergeable;
-  int64_t multiprocessors;
+  Traits traits;
+  /// The last launch that had a variant.
+  LaunchShape lastShape{};
+  Variant *last = nullptr;
   LaunchFacts current;
   std::list<Variant> compiled, candidates;
 };

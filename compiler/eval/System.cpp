@@ -78,6 +78,7 @@ Value evaluateSystem(Builtin builtin, Values arguments) {
     return vectorValue(core.string, strings);
   }
   case Builtin::ProgramFile: return stringValue(interpreter.programFile);
+  case Builtin::MethodCount: return intValue(std::ssize(tablesFor(arguments[0].type())[0]->methods));
   case Builtin::IsInteractive: return boolValue(interpreter.interactive);
   case Builtin::Exit: return interpreter.backend->exit(static_cast<int>(arguments[0].asInt())), Value();
   case Builtin::TimeNs:

@@ -13,7 +13,8 @@ bool Specialization::skipsChecks(const Instruction &instruction) const {
 static std::string typeText(Abstract value, bool colour) {
   std::string text = "::" + toString(value);
   // A value or `nothing`, as `iterate` gives, costs nothing.
-  Types members = membersOf(value.type());
+  const Type *type = value.type();
+  Types members = membersOf(type);
   bool isUnstable = value.isAny() || members.size() - llvm::count(members, core.nothing) > 1;
   return colour && isUnstable ? (value.isAny() ? "\033[1;31m" : "\033[1;33m") + text + "\033[0m" : text;
 }

@@ -47,6 +47,7 @@ void declareKinds() {
   core.dataType = abstract("DataType", core.any);
   core.unionType = abstract("Union", core.any);
   core.unionAllType = abstract("UnionAll", core.any);
+  core.typeOfBottom = abstract("TypeofBottom", core.any);
   abstract("TypeVar", core.any);
   core.anyVararg = varargType(core.any);
   publish("Vararg", typeValue(core.anyVararg));

@@ -69,6 +69,9 @@ Binding *Binding::search() {
     return inModule().resolve();
   if (owner->consulted(name).isDeclared)
     return this;
+  // The library defines this one of Core's names.
+  if (owner == &Module::core() && name.is("Typeof"))
+    return target = Module::base().binding(name).resolve();
   if (name == owner->name())
     return &owner->defineConstant(name, owner->value());
   if (owner->isLibrary() && owner != &Module::core()) {

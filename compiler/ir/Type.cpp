@@ -308,6 +308,7 @@ const Type *visibleType(const Type *type) {
   if (!described)
     return type;
   return described->is(TypeKind::Data)       ? core.dataType
+         : described->isBottom()             ? core.typeOfBottom
          : described->is(TypeKind::Union)    ? core.unionType
          : described->is(TypeKind::UnionAll) ? core.unionAllType
                                              : core.any;

@@ -125,7 +125,7 @@ struct CoreTypes {
   const Type *any, *bottom, *function, *integer, *nothing, *boolean, *character, *symbol, *string, *module, *box,
       *resource;
   const Type *int8, *int16, *int32, *int64, *uint8, *uint16, *uint32, *uint64, *float16, *float32, *float64;
-  const Type *dataType, *unionType, *unionAllType, *signedType, *anyVararg, *emptyNamedTuple;
+  const Type *dataType, *unionType, *unionAllType, *typeOfBottom, *signedType, *anyVararg, *emptyNamedTuple;
   TypeName *tuple, *namedTuple, *type, *val, *pointer, *devicePointer, *memory;
 };
 extern CoreTypes core;

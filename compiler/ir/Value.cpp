@@ -49,7 +49,7 @@ Object *allocate(const Type *type, size_t bytes) {
   void *memory = std::malloc(sizeof(Object) + bytes);
   if (!memory)
     llvm::report_bad_alloc_error("out of memory");
-  auto *object = new (memory) Object{{1}, type};
+  auto *object = new (memory) Object{1, type};
   std::memset(object->data(), 0, bytes);
   // An immutable value is on the heap only while it is boxed, which says nothing of the program.
   if (type->layout().isReference) {

@@ -36,6 +36,9 @@ struct LaunchFacts {
   /// Each block does the work of this many of the user's, along x. Only for a kernel whose blocks are `mergeable`.
   int64_t mergedBlocks = 1;
 
+  /// If not 0, the grid gives no multiprocessor more blocks than this, so the rest of its registers are free to use.
+  int64_t residentBlocks = 0;
+
   bool operator==(const LaunchFacts &) const = default;
 };
 

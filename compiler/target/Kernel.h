@@ -27,6 +27,7 @@ struct CompiledKernels {
   SiteTable sites;
   uint64_t staticSharedBytes = 0; ///< The most that any one needs.
   bool mergeable = false;         ///< The first is short, and its threads have no way to notice one another.
+  bool hasLoops = false;          ///< The first has one, once it is optimised.
   std::string error;              ///< If set, the rest is not.
 };
 

@@ -71,6 +71,20 @@ struct Driver {
   }
 };
 
+/// The options with which the driver compiles PTX, and its log.
+struct Assembly {
+  std::array<char, 4096> log{};
+  std::array<CUjit_option, 3> options{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+                                      CU_JIT_GENERATE_LINE_INFO};
+  std::array<void *, 3> values{log.data(), reinterpret_cast<void *>(log.size()), reinterpret_cast<void *>(1)};
+
+  void check(const Driver &api, CUresult result) const {
+    if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+      throw DeviceError(std::string("the NVIDIA driver is too old for this GPU's code") + kUpdateDriver);
+    api.check(result, log.data());
+  }
+};
+
 CUstream streamOf(Stream stream) { return reinterpret_cast<CUstream>(stream); }
 CUevent eventOf(Event event) { return reinterpret_cast<CUevent>(event); }
 
@@ -170,24 +184,16 @@ public:
     check(api.cuStreamWaitEvent(streamOf(stream), eventOf(event), 0));
   }
 
-  std::string assemble(const KernelImage &image) override {
-    std::array<char, 4096> log{};
-    std::array options{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_GENERATE_LINE_INFO};
-    std::array values{static_cast<void *>(log.data()), reinterpret_cast<void *>(log.size()),
-                      reinterpret_cast<void *>(1)};
-    auto checkLogged = [&](CUresult result) {
-      if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
-        throw DeviceError(std::string("the NVIDIA driver is too old for this GPU's code") + kUpdateDriver);
-      api.check(result, log.data());
-    };
+  std::string link(const KernelImage &image) override {
+    Assembly assembly;
+    auto checkLogged = [&](CUresult result) { assembly.check(api, result); };
     CUlinkState state = nullptr;
-    check(api.cuLinkCreate(options.size(), options.data(), values.data(), &state));
-    std::unique_ptr<CUlinkState_st, decltype(api.cuLinkDestroy)> link(state, api.cuLinkDestroy);
+    check(api.cuLinkCreate(assembly.options.size(), assembly.options.data(), assembly.values.data(), &state));
+    std::unique_ptr<CUlinkState_st, decltype(api.cuLinkDestroy)> owner(state, api.cuLinkDestroy);
     std::string ptx = image.ptx;
     checkLogged(api.cuLinkAddData(state, CU_JIT_INPUT_PTX, ptx.data(), ptx.size() + 1, image.name.c_str(), 0, nullptr,
                                   nullptr));
-    if (image.launchesKernels)
-      checkLogged(api.cuLinkAddFile(state, CU_JIT_INPUT_LIBRARY, requireDeviceRuntime().c_str(), 0, nullptr, nullptr));
+    checkLogged(api.cuLinkAddFile(state, CU_JIT_INPUT_LIBRARY, requireDeviceRuntime().c_str(), 0, nullptr, nullptr));
     void *binary = nullptr;
     size_t size = 0;
     checkLogged(api.cuLinkComplete(state, &binary, &size));
@@ -200,7 +206,10 @@ public:
   }
   KernelHandle load(const KernelImage &image) override {
     auto kernel = std::make_unique<Kernel>();
-    check(api.cuModuleLoadDataEx(&kernel->module, image.cubin.data(), 0, nullptr, nullptr));
+    Assembly assembly;
+    assembly.check(api,
+                   api.cuModuleLoadDataEx(&kernel->module, (image.cubin.empty() ? image.ptx : image.cubin).c_str(),
+                                          assembly.options.size(), assembly.options.data(), assembly.values.data()));
     kernel->function = query(api.cuModuleGetFunction, kernel->module, image.name.c_str());
     auto handle = reinterpret_cast<KernelHandle>(kernel.release());
     if (image.callDepth > 0) {

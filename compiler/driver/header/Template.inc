@@ -107,15 +107,17 @@ static inline CUresult PREFIX_detail_launch(PREFIX_module *module, size_t index,
   CUresult result = CUDA_SUCCESS;
   int allowed = 0;
   state[1] = module->random_key += UINT64_C(0x9E3779B97F4A7C15);
-  parameters[count - 1] = state;
   if (shared_bytes > 0)
     result = cuFuncGetAttribute(&allowed, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, kernel);
   if (result == CUDA_SUCCESS && shared_bytes > (unsigned)allowed)
     result = cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)shared_bytes);
   if (result != CUDA_SUCCESS)
     return result;
-  return cuLaunchKernel(kernel, grid.x, grid.y, grid.z, block.x, block.y, block.z, shared_bytes, stream, parameters,
-                        NULL);
+  parameters[count - 1] = state;
+  result = cuLaunchKernel(kernel, grid.x, grid.y, grid.z, block.x, block.y, block.z, shared_bytes, stream, parameters,
+                          NULL);
+  parameters[count - 1] = NULL;
+  return result;
 }
 
 @LAUNCHES@/* The fewest digits that give the number back. */

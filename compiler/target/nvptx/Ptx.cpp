@@ -110,12 +110,16 @@ bool usesAtomicsOrCalls(const llvm::Function &entry) {
   });
 }
 
-/// Whether an optimised kernel is so short that starting its blocks is a good part of its time.
-bool isShort(const llvm::Function &entry) {
+/// Of an optimised kernel. Starting the blocks of a short one is a good part of its time.
+enum class Length : char { Short = 'S', Long = 'L', Looping = 'O' };
+
+Length lengthOf(const llvm::Function &entry) {
   constexpr unsigned kMaxInstructions = 250;
   llvm::SmallVector<std::pair<const llvm::BasicBlock *, const llvm::BasicBlock *>> backEdges;
   llvm::FindFunctionBackedges(entry, backEdges);
-  return backEdges.empty() && entry.getInstructionCount() <= kMaxInstructions;
+  return !backEdges.empty()                                ? Length::Looping
+         : entry.getInstructionCount() <= kMaxInstructions ? Length::Short
+                                                           : Length::Long;
 }
 
 } // namespace
@@ -146,7 +150,7 @@ CompiledKernels compileToPtx(llvm::ArrayRef<KernelRequest> kernels, const PtxOpt
     return result;
   bool independent = !target.threadsInteract && !usesAtomicsOrCalls(*module.getFunction(result.names[0]));
   bool needsLibdevice = llvm::any_of(module, isMissing);
-  // The code, after a letter that says whether the first kernel is short.
+  // The code, after the first kernel's `Length`.
   std::string text = cached(module,
                             {options.stopAtLlvm ? "llvm" : "ptx", machine.getTargetCPU().str(),
                              needsLibdevice ? fileIdentity(findLibdevice()) : ""},
@@ -155,12 +159,13 @@ CompiledKernels compileToPtx(llvm::ArrayRef<KernelRequest> kernels, const PtxOpt
                                 return std::string();
                               optimize(module, machine, true);
                               llvm::for_each(module, widenShortIntegers);
-                              std::string letter = isShort(*module.getFunction(result.names[0])) ? "S" : "L";
+                              auto letter = static_cast<char>(lengthOf(*module.getFunction(result.names[0])));
                               return letter + (options.stopAtLlvm ? toString(module) : emitCode(module, machine, true));
                             });
   if (!result.error.empty())
     return result;
-  result.mergeable = independent && text[0] == 'S';
+  result.mergeable = independent && Length{text[0]} == Length::Short;
+  result.hasLoops = Length{text[0]} == Length::Looping;
   text.erase(0, 1);
   result.image = {.name = result.names[0],
                   .ptx = options.lines == PtxOptions::Lines::Comments ? lines->withSource(text) : text,

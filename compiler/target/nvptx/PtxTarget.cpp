@@ -116,8 +116,8 @@ std::string PtxTarget::addKernel(const KernelRequest &request) {
     entry->addFnAttr("nvvm.reqntid", listOf(wanted.exactThreads));
   else if (!wanted.maxThreads.empty())
     entry->addFnAttr("nvvm.maxntid", listOf(wanted.maxThreads));
-  if (wanted.blocksPerMultiprocessor)
-    entry->addFnAttr("nvvm.minctasm", std::to_string(wanted.blocksPerMultiprocessor));
+  if (int64_t blocks = facts && facts->residentBlocks ? facts->residentBlocks : wanted.blocksPerMultiprocessor)
+    entry->addFnAttr("nvvm.minctasm", std::to_string(blocks));
   if (wanted.maxRegisters)
     entry->addFnAttr("nvvm.maxnreg", std::to_string(wanted.maxRegisters));
   fastMath = wanted.fastMath;
