@@ -102,6 +102,7 @@ private:
   llvm::MDNode *aliasing(llvm::StringRef kind);
   Scalars objectsIn(const Item &item);
   void count(llvm::ArrayRef<llvm::Value *> objects, bool up);
+  void changeCount(llvm::Value *object, bool up);
   void define(Register target, Item item);
   void dropRoots(Register target);
   Item box(const Item &item, bool onStack = false);

@@ -56,14 +56,19 @@ Scalars Emitter::objectsIn(const Item &item) {
 void Emitter::count(llvm::ArrayRef<llvm::Value *> objects, bool up) {
   for (llvm::Value *object : objects)
     if (!llvm::isa<llvm::ConstantPointerNull>(object))
-      whenTrue(
-          builder.CreateIsNotNull(object),
-          [&] {
-            // Loads may move across a retain, but not across a release, which can free what they read.
-            unit.call(builder, up ? "krn_retain" : "krn_release", builder.getVoidTy(), {object})
-                ->setMetadata(llvm::LLVMContext::MD_tbaa, up ? aliasing("count") : nullptr);
-          },
-          false);
+      whenTrue(builder.CreateIsNotNull(object), [&] { changeCount(object, up); }, false);
+}
+
+/// Knowing that a count is positive, LLVM drops a retain together with a release that follows it.
+void Emitter::changeCount(llvm::Value *object, bool up) {
+  llvm::LoadInst *before = builder.CreateLoad(builder.getInt64Ty(), object);
+  before->setMetadata(llvm::LLVMContext::MD_tbaa, aliasing("count"));
+  before->setMetadata(llvm::LLVMContext::MD_range,
+                      llvm::MDBuilder(builder.getContext()).createRange({64, 1}, {64, uint64_t{1} << 62}));
+  llvm::Value *after = builder.CreateNSWAdd(before, builder.getInt64(up ? 1 : -1));
+  builder.CreateStore(after, object)->setMetadata(llvm::LLVMContext::MD_tbaa, aliasing("count"));
+  if (!up)
+    whenTrue(builder.CreateIsNull(after), [&] { unit.call(builder, "krn_destroy", builder.getVoidTy(), {object}); });
 }
 
 Item Emitter::owned(Item item) {

@@ -59,8 +59,7 @@ HostCompiler::HostCompiler(Inference &inference, Launcher &launcher) : inference
   define("krn_call_driver", callDriver);
   define("krn_trace", trace);
   define("krn_allocate", allocateFields);
-  define("krn_retain", retain);
-  define("krn_release", release);
+  define("krn_destroy", destroy);
   define("krn_check_health", checkHealth);
   define("krn_hand_back", handBack);
   define("krn_user_call", &Interpreter::userCall);
