@@ -45,13 +45,17 @@ function(krn_add_kernels target file)
     DEPFILE "${header}.d"
     COMMENT "Compiling the kernels of ${name}"
     VERBATIM)
-  target_sources(${target} PRIVATE "${header}")
+  # A target of its own, since the rule holds only in this directory.
+  string(MAKE_C_IDENTIFIER "${target}_${name}_krn" maker)
+  add_custom_target(${maker} DEPENDS "${header}")
+  add_dependencies(${target} ${maker})
   target_include_directories(${target} PRIVATE "${folder}")
 
   find_package(CUDAToolkit REQUIRED)
-  # As a property, it goes with either signature of target_link_libraries.
-  set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES CUDA::cuda_driver)
-  set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES "$<LINK_ONLY:CUDA::cuda_driver>")
+  # As a property it goes with either signature of target_link_libraries, and as a path with any directory.
+  set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES "${CUDA_cuda_driver_LIBRARY}")
+  set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES "$<LINK_ONLY:${CUDA_cuda_driver_LIBRARY}>")
+  target_include_directories(${target} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endfunction()
 
 cmake_policy(POP)

@@ -1,4 +1,4 @@
-// What compiled kernels and the runtime agree on. docs/architecture.md describes it for callers outside krn.
+// What compiled kernels and the runtime agree on. docs/embedding.md describes it for callers outside krn.
 #pragma once
 
 #include <array>

@@ -54,6 +54,10 @@ Item Emitter::emitCase(const Instruction &instruction, const CallCase &call, Ite
                           call.callee->size > kSmall && call.callee->code->module->isLibrary();
   if (unit.device && call.kind != Kind::Native && call.kind != Kind::Invoke) {
     // The device check lets through only failures that depend on which member of a union is there.
+    if (call.builtin == Builtin::TypeAssert && operands.size() == 3)
+      return faultWith("TypeError", {constantItem(symbolValue(KRN_SYMBOL("typeassert"))), constantItem(stringValue("")),
+                                     operands[2], operands[1]}),
+             Item();
     faultWith("ErrorException",
               {constantItem(stringValue("no method matches " + callToString(typesOf(call.arguments))))});
     return {};

@@ -27,10 +27,11 @@ Diagnostic tooMuchShared(uint64_t bytes, Location location);
 /// A call that compiles a kernel.
 struct LaunchSite {
   Location location;
-  const CallCase *call; ///< To the builtin `kernel`; null if the arguments' types are not known.
-  bool isCertain;       ///< Not one of several guesses at unions.
-  bool isCaught;        ///< Inside a `try`.
-  bool isUsers;         ///< Written with `@cuda`, and not part of an array operation.
+  const CallCase *call;               ///< To the builtin `kernel`; null if the arguments' types are not known.
+  bool isCertain;                     ///< Not one of several guesses at unions.
+  bool isCaught;                      ///< Inside a `try`.
+  bool isUsers;                       ///< Written with `@cuda`, and not part of an array operation.
+  std::optional<Diagnostic> obstacle; ///< Why it can never be made.
 };
 
 /// Walks all the host code that a top-level statement reaches, for its errors and its launches.

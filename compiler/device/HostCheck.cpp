@@ -47,6 +47,29 @@ private:
     }
   }
 
+  /// Finds the `@cuda`s, in the calls under way, that an error keeps from being reached.
+  void noteHiddenLaunches(const Diagnostic &error) {
+    for (const Caller &caller : path) {
+      const Specialization &function = *caller.specialization;
+      if (function.code->module->isLibrary())
+        continue;
+      Location failing = caller.instruction->location;
+      for (auto [block, typed] : llvm::zip(function.code->blocks, function.blocks))
+        for (auto [index, instruction] : llvm::enumerate(block.instructions)) {
+          Location place = instruction.location;
+          if (instruction.op != Op::Call || place.end() < failing.end() || !textOf(place).starts_with("@cuda ") ||
+              (index < typed.steps.size() && &instruction != caller.instruction) || !neverReturns(*caller.step))
+            continue;
+          Diagnostic leftOut(DiagnosticKind::UnknownLaunch, place,
+                             "this launch is left out, as an error comes before it");
+          launches.push_back(
+              {.location = place,
+               .isUsers = true,
+               .obstacle = place.offset <= failing.offset ? error : leftOut.note(error.location, error.message)});
+        }
+    }
+  }
+
   void visit(const Instruction &instruction, const Step &step, bool certain) override {
     noteLaunches(step, certain);
     // The library has branches that inference cannot rule out, so its errors count only if the user's call cannot
@@ -57,7 +80,7 @@ private:
         problem && certain && !isCaught()) {
       ++problemCount;
       if (reported.insert(user->instruction).second)
-        diagnostics.push_back(placed(*problem));
+        noteHiddenLaunches(diagnostics.emplace_back(placed(*problem)));
     }
     descend(step, certain);
   }

@@ -20,8 +20,8 @@ void Analyzer::analyzeFile(const std::string &path) {
   if (Module::main().lookup(KRN_SYMBOL("#main")))
     inferStatement(*parse(addSource("@main", "main(ARGS)", true)).statements[0], Module::main());
   blameBrokenDefinitions();
-  // An error in host code stops `compile` only if it may have hidden the launches.
-  if (!forCode || (kernels.empty() && diagnostics.empty() && findsLaunches))
+  // An error in host code stops `compile` only if it may have hidden all the launches.
+  if (!forCode || (kernels.empty() && !hasErrors(diagnostics) && findsLaunches))
     llvm::append_range(diagnostics, hostErrors);
   if (lacksPackage)
     llvm::erase_if(diagnostics, [](const Diagnostic &each) { return each.kind == DiagnosticKind::UndefinedName; });
@@ -190,6 +190,11 @@ Abstract Analyzer::inferStatement(const Node &statement, Module &module) {
 void Analyzer::checkLaunch(const LaunchSite &launch) {
   if (forCode && !launch.isUsers)
     return;
+  if (launch.obstacle) {
+    if (forCode)
+      diagnostics.push_back(*launch.obstacle);
+    return;
+  }
   if (!launch.call) {
     Diagnostic unknown(DiagnosticKind::UnknownLaunch, launch.location,
                        "the types of this launch's arguments are not known without running the program");
@@ -208,6 +213,11 @@ void Analyzer::checkLaunch(const LaunchSite &launch) {
   std::vector<Symbol> names;
   Abstracts values;
   for (auto [index, name] : llvm::enumerate(arguments[4].type()->layout().names)) {
+    if (forCode && !arguments[4].field(index).isFoldable())
+      diagnostics.push_back(Diagnostic(DiagnosticKind::UnknownLaunch, launch.location,
+                                       "the value of " + ticked(name.text()) +
+                                           " is not known without running the program, so it is left out")
+                                .help("write it as a literal or a `const`"));
     names.push_back(name);
     values.push_back(arguments[4].field(index).isFoldable() ? arguments[4].field(index) : Abstract(core.nothing));
   }
@@ -227,10 +237,13 @@ void Analyzer::checkLaunch(const LaunchSite &launch) {
     each.severity = launch.isCaught ? Severity::Warning : each.severity;
   if (counts)
     llvm::append_range(diagnostics, found);
-  if (root && launch.isUsers && llvm::none_of(kernels, [&](const KernelRequest &old) {
-        return old.root == root && old.options.name == options.name;
-      }))
-    kernels.push_back({root, options});
+  if (root && launch.isUsers)
+    addOnce({root, options});
+}
+
+void Analyzer::addOnce(const KernelRequest &kernel) {
+  if (!llvm::is_contained(kernels, kernel))
+    kernels.push_back(kernel);
 }
 
 void Analyzer::addKernel(const std::string &signature) {
@@ -261,7 +274,7 @@ void Analyzer::addKernel(const std::string &signature) {
   if (evaluator.error)
     return diagnostics.push_back(*evaluator.error);
   if (const Specialization *root = checkKernel(session.inference, types, whole, {}, diagnostics))
-    kernels.push_back({root, {}});
+    addOnce({root, {}});
 }
 
 } // namespace krn

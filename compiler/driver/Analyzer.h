@@ -38,6 +38,7 @@ private:
   bool applyAssignments(const Specialization &root, Update update);
   void assume(Binding &binding, Abstract value);
   void blameBrokenDefinitions();
+  void addOnce(const KernelRequest &kernel);
   void checkLaunch(const LaunchSite &launch);
 
   Session &session;

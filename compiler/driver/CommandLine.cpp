@@ -34,7 +34,8 @@ int parseCommandLine(int count, char **arguments, CommandLine &line) {
   constexpr int kWrongUsage = 2;
   CLI::App app("Compiles and runs GPU kernels written in a subset of Julia.", "krn");
   app.set_version_flag("--version", "krn " KRN_VERSION);
-  app.footer("Examples:\n  krn vadd.krn               the same as `krn run vadd.krn`\n  krn -e 'println(1 + 1)'\n  krn "
+  app.footer("The options of `run` also work without that word.\n\nExamples:\n  krn vadd.krn               the same as "
+             "`krn run vadd.krn`\n  krn -e 'println(1 + 1)'\n  krn "
              "                       the REPL");
   CLI::App &run = *app.add_subcommand("run", "Run a program");
   addDevice(run, line);
@@ -79,6 +80,10 @@ int parseCommandLine(int count, char **arguments, CommandLine &line) {
 
   std::vector<std::string> words(arguments + 1, arguments + count);
   std::set<std::string> known{"run", "compile", "check", "repl", "versioninfo", "-h", "--help", "--version"};
+  if (!words.empty() && words[0] == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
   bool implied = words.empty() || !known.contains(words[0]);
   if (implied)
     words.insert(words.begin(), "run");

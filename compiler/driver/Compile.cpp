@@ -9,6 +9,7 @@
 #include <llvm/Support/Error.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/Path.h>
+#include <unistd.h>
 
 namespace krn {
 namespace {
@@ -18,21 +19,31 @@ int fail(const Diagnostic &error) {
   return 1;
 }
 
-/// A file is replaced whole or not at all, and never if it is one of the `sources`.
+/// A plain file is replaced whole or not at all, and never if it is one of the `sources`.
 int write(const std::string &path, const std::string &contents, llvm::ArrayRef<std::string> sources) {
-  if (llvm::any_of(sources, [&](const std::string &source) { return llvm::sys::fs::equivalent(source, path); }))
-    return fail(
-        {DiagnosticKind::UnreadableFile, {}, "cannot write " + ticked(path) + ", which is a part of the program"});
-  llvm::Error error = llvm::writeToOutput(path, [&](llvm::raw_ostream &out) {
+  namespace fs = llvm::sys::fs;
+  auto cannot = [&](const std::string &reason) {
+    return fail({DiagnosticKind::UnreadableFile, {}, "cannot write " + ticked(path) + reason});
+  };
+  if (llvm::any_of(sources, [&](const std::string &source) { return fs::equivalent(source, path); }))
+    return cannot(", which is a part of the program");
+  // A link, a pipe or a device must stay what it is.
+  bool replaces = path != "-" && (fs::get_file_type(path, false) == fs::file_type::regular_file ||
+                                  fs::get_file_type(path, false) == fs::file_type::status_error);
+  llvm::SmallString<128> written(path);
+  if (replaces)
+    written += "." + std::to_string(getpid()) + ".partial";
+  std::error_code error;
+  llvm::raw_fd_ostream out(written, error);
+  if (!error) {
     out << contents;
-    out.flush();
-    auto &file = static_cast<llvm::raw_fd_ostream &>(out);
-    std::error_code failure = path == "/dev/null" ? std::error_code() : file.error();
-    if (failure)
-      file.clear_error();
-    return llvm::errorCodeToError(failure);
-  });
-  return error ? fail({DiagnosticKind::UnreadableFile, {}, "cannot write " + llvm::toString(std::move(error))}) : 0;
+    path == "-" ? out.flush() : out.close();
+    error = out.error();
+    out.clear_error();
+  }
+  if (replaces && (error || (error = fs::rename(written, path))))
+    std::remove(written.c_str());
+  return error ? cannot(": " + error.message()) : 0;
 }
 
 /// A rule in Make's syntax, which CMake and Ninja read too.
@@ -72,11 +83,33 @@ std::string listing(llvm::ArrayRef<KernelRequest> kernels, bool typed) {
   return text;
 }
 
-/// Kernels that share a name get the types in which they differ added to it, so that no name depends on their order.
+/// The options that were given, as parts of a name.
+std::vector<std::string> optionWords(const KernelOptions &options) {
+  std::vector<std::string> words;
+  auto add = [&](const std::string &name, llvm::ArrayRef<int64_t> numbers) {
+    if (!numbers.empty() && numbers[0] != 0)
+      words.push_back(name + llvm::join(llvm::map_range(numbers, llvm::itostr), "x"));
+  };
+  if (options.fastMath)
+    words.emplace_back("fastmath");
+  add("maxthreads", options.maxThreads);
+  add("minthreads", options.exactThreads);
+  add("blocks", options.blocksPerMultiprocessor);
+  add("maxregs", options.maxRegisters);
+  return words;
+}
+
+std::string plainName(const KernelRequest &kernel) {
+  std::string function = kernel.root->arguments[0].type()->name->name.str();
+  return !kernel.options.name.empty() ? kernel.options.name : function.starts_with('#') ? "kernel" : function;
+}
+
+/// Kernels that share a name get the types and options in which they differ added to it, so that no name depends on
+/// their order.
 void tellApart(std::vector<KernelRequest> &kernels) {
   std::map<std::string, std::vector<KernelRequest *>> namesakes;
   for (KernelRequest &kernel : kernels)
-    namesakes[kernel.options.name.empty() ? kernel.root->name() : kernel.options.name].push_back(&kernel);
+    namesakes[plainName(kernel)].push_back(&kernel);
   for (auto &[name, group] : namesakes)
     for (KernelRequest *kernel : group) {
       const Abstracts &own = kernel->root->arguments;
@@ -87,10 +120,12 @@ void tellApart(std::vector<KernelRequest> &kernels) {
             }))
           parts.push_back(shortName(own[index].type()));
       parts.erase(llvm::unique(parts), parts.end());
-      if (parts.size() > 1) {
+      if (std::vector<std::string> words = optionWords(kernel->options);
+          llvm::any_of(group, [&](const KernelRequest *other) { return optionWords(other->options) != words; }))
+        llvm::append_range(parts, words);
+      if (parts.size() > 1)
         parts[0] = llvm::StringRef(parts[0]).rtrim('_').str();
-        kernel->options.name = llvm::join(parts, "_");
-      }
+      kernel->options.name = llvm::join(parts, "_");
     }
 }
 
@@ -132,6 +167,10 @@ int runCompile(Session &session, const CommandLine &line) {
   if (capability == known.end()) {
     report(Diagnostic(DiagnosticKind::Toolchain, {}, "unknown architecture " + ticked(line.architecture))
                .help("use one of " + llvm::join(llvm::map_range(known, spelling), ", ")));
+    return 2;
+  }
+  if (line.depfile == line.output) {
+    report({DiagnosticKind::InvalidArgument, {}, "`--depfile` and `-o` name the same file"});
     return 2;
   }
   if (line.emit == "ast")

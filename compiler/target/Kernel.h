@@ -13,12 +13,16 @@ struct KernelOptions {
   int64_t blocksPerMultiprocessor = 0;
   int64_t maxRegisters = 0;
   bool fastMath = false;
+
+  bool operator==(const KernelOptions &) const = default;
 };
 
 struct KernelRequest {
   const Specialization *root; ///< It must have passed `checkKernel`.
   KernelOptions options;
   const LaunchFacts *facts = nullptr; ///< For PTX only, and not for a kernel that launches kernels.
+
+  bool operator==(const KernelRequest &) const = default;
 };
 
 struct CompiledKernels {

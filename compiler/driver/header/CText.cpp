@@ -91,8 +91,8 @@ std::string CScope::declare(std::string_view name) {
   std::string stem = mangle(name);
   if (stem.starts_with('_'))
     stem = "x" + stem;
-  if (kReserved.contains(" " + stem + " ") || stem.ends_with("_t") || stem.starts_with("krn_") ||
-      stem.starts_with("CUDA_"))
+  bool looksLikeMacro = stem.find('_') != std::string::npos && llvm::none_of(stem, llvm::isLower);
+  if (kReserved.contains(" " + stem + " ") || stem.ends_with("_t") || stem.starts_with("krn_") || looksLikeMacro)
     stem += "_";
   std::string unique = stem;
   for (int copy = 2; !taken.insert(unique).second; ++copy)

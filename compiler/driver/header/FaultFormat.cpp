@@ -1,5 +1,5 @@
 // A fault's message is worded by library code, which a C program cannot run. So it is worded here, for values that are
-// easy to find again, and those become the gaps of a format. A second set of values must give the same format.
+// easy to find again, and those become the gaps of a format. A second set of values must confirm it.
 #include "driver/FaultText.h"
 #include "driver/header/Header.h"
 #include "eval/Interpreter.h"
@@ -20,7 +20,9 @@ struct Probe {
 Probe probeFor(const Type *type, size_t word, unsigned trial) {
   auto gap = [&](char letter) { return std::string{'%', letter, static_cast<char>('A' + word)}; };
   uint64_t count = 2 * word + trial, bytes = type->layout().size;
-  uint64_t number = bytes == 1 ? 77 + count : bytes == 2 ? 20011 + 37 * count : 1000003 + 1009 * count;
+  uint64_t number = bytes == 1   ? 77 + count
+                    : bytes == 2 ? 20011 + 37 * count + trial * word
+                                 : 1000003 + 1009 * count + trial * word * word;
   std::string decimal = std::to_string(number);
   if (type == core.string)
     return {stringValue("<" + decimal + ">"), {{"<" + decimal + ">", gap('s')}}};
@@ -74,6 +76,24 @@ std::optional<std::string> worded(const Site &site, unsigned trial) {
   return format;
 }
 
+/// What two formats share. A number that was computed from the values, and so differs, becomes `?`.
+std::optional<std::string> agreed(llvm::StringRef left, llvm::StringRef right) {
+  auto takeToken = [](llvm::StringRef &text) {
+    size_t length = text.starts_with("%%") ? 2 : text.starts_with("%") ? 3 : text.take_while(llvm::isDigit).size();
+    llvm::StringRef token = text.take_front(std::max<size_t>(length, 1));
+    text = text.drop_front(token.size());
+    return token;
+  };
+  std::string format;
+  while (!left.empty() && !right.empty()) {
+    llvm::StringRef one = takeToken(left), other = takeToken(right);
+    if (one != other && !(llvm::isDigit(one[0]) && llvm::isDigit(other[0])))
+      return std::nullopt;
+    format += one == other ? one : "?";
+  }
+  return left == right ? std::optional(format) : std::nullopt;
+}
+
 /// The call that makes the exception, with the scalars of its arguments.
 std::string unworded(const Site &site) {
   std::vector<std::string> parts;
@@ -99,7 +119,8 @@ std::string unworded(const Site &site) {
 std::string faultFormat(const Site &site) {
   bool canWord = llvm::all_of(site.thrown, [](Abstract part) { return isLibraryOnly(part.type()); });
   std::optional<std::string> message = canWord ? worded(site, 0) : std::nullopt;
-  if (!message || message != worded(site, 1))
+  std::optional<std::string> second = message ? worded(site, 1) : std::nullopt;
+  if (message = second ? agreed(*message, *second) : std::nullopt; !message)
     message = unworded(site);
   auto line = [](Location location) { return replaced(describe(location), "%", "%%") + ": "; };
   Diagnostic calls(DiagnosticKind::KernelFault, {}, "");

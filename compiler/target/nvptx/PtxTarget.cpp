@@ -45,7 +45,7 @@ llvm::Function *PtxTarget::declareEntry(const Specialization &root, const std::s
   }
   addBlob(sizeof(KernelState), alignof(KernelState));
   std::string unique = mangle(name);
-  for (int copy = 2; unit.module.getNamedValue(unique) || unique == "vprintf"; ++copy)
+  for (int copy = 2; unit.module.getNamedValue(unique) || unique == "vprintf" || unique == "WARP_SZ"; ++copy)
     unique = mangle(name) + (name.ends_with('!') ? "" : "_") + std::to_string(copy);
   auto *entry = llvm::Function::Create(llvm::FunctionType::get(builder.getVoidTy(), types, false),
                                        llvm::Function::ExternalLinkage, unique, unit.module);
