@@ -95,11 +95,7 @@ private:
   llvm::Value *asInteger(llvm::Value *value);
   llvm::Value *fromInteger(llvm::Value *value, llvm::Type *type);
 
-  // Host.cpp: references, boxes and calls into the runtime.
-  llvm::Value *tableWord(uint64_t word);
-  llvm::Value *tableAddress(const void *address);
-  llvm::Value *tagOf(const Type *type);
-  llvm::MDNode *aliasing(llvm::StringRef kind);
+  // References.cpp
   Scalars objectsIn(const Item &item);
   void count(llvm::ArrayRef<llvm::Value *> objects, bool up);
   void changeCount(llvm::Value *object, bool up);
@@ -107,6 +103,12 @@ private:
   void dropRoots(Register target);
   Item box(const Item &item, bool onStack = false);
   Item unbox(const Item &item, Abstract target);
+
+  // Host.cpp
+  llvm::Value *tableWord(uint64_t word);
+  llvm::Value *tableAddress(const void *address);
+  llvm::Value *tagOf(const Type *type);
+  llvm::MDNode *aliasing(llvm::StringRef kind);
   Item interpret(const Items &operands, Abstract result, Builtin driverCall = Builtin::None);
   void throwFromHere();
   void checkHealth(llvm::Value *condition);

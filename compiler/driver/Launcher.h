@@ -80,6 +80,8 @@ private:
   Value compileKernel(Location site, const Value &function, const Value &arguments, const Value &optionValues);
   CompiledKernels compile(const KernelRequest &request);
   void load(CompiledKernels &compiled, LoadedKernel &loaded);
+
+  // Launch.cpp
   LoadedKernel &codeFor(Kernel &kernel, LaunchShape &shape, std::span<void *const> parameters);
   Value launch(Values arguments);
   std::string shapeProblem(const Kernel &kernel, const LaunchShape &shape);

@@ -176,9 +176,10 @@ Operand Lowerer::callBase(std::string_view name, Operands arguments, Location lo
 }
 
 Operand Lowerer::global(Binding &binding, Location location) {
-  // The library's constants never change. The user's can be defined later, or again.
+  // The library's constants never change. The user's can be defined later, or again. One with state, such as a random
+  // generator, stays a global, which code that runs at compile time may not read.
   if (Binding *target = binding.owner->isLibrary() ? binding.resolve() : nullptr;
-      target && target->isConstant && target->value)
+      target && target->isConstant && isDeeplyImmutable(target->value))
     return constant(target->value);
   Operand result = emitValue(Op::GetGlobal, location);
   code->blocks[current].instructions.back().binding = &binding;

@@ -88,7 +88,8 @@ public:
                          arguments);
       return {builder.getInt32(arguments.size() - 1)};
     case Builtin::Mma: return multiplyMatrices(builder, call);
-    default: return {};
+    case Builtin::Nanosleep: return {};
+    default: llvm::report_fatal_error("the CPU device lacks " + llvm::Twine(infoOf(call.builtin).name));
     }
   }
 

@@ -245,7 +245,8 @@ Scalars PtxTarget::emit(Builder &builder, llvm::Value *context, const DeviceCall
     })};
   }
   case Builtin::Printf: return {print(builder, call.arguments)};
-  default: return multiplyMatrices(builder, call.arguments);
+  case Builtin::Mma: return multiplyMatrices(builder, call.arguments);
+  default: llvm::report_fatal_error("the PTX target lacks " + llvm::Twine(infoOf(call.builtin).name));
   }
 }
 

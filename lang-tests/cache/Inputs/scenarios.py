@@ -93,7 +93,7 @@ def unwritable():
     limited = scratch / "limited"
     limited.write_text(f"#!/bin/sh\ntrap '' XFSZ\nulimit -f 1\nexec '{krn}' \"$@\"\n")
     limited.chmod(0o700)
-    finish(start(binary=limited), expected)
+    finish(start(binary=limited, env={"KMP_WARNINGS": "0"}), expected)
     assert all(path.stat().st_size <= 512 for path in entries())
     assert compilations(expected) >= 1
 
