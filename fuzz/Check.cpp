@@ -28,6 +28,10 @@ kernel(a) = (a[(blockIdx().x - 1) * blockDim().x + threadIdx().x] += 1; nothing)
 a = CuArray(zeros(Float32, 4))
 @cuda threads=4 kernel(a)
 println(Array(a), sum(a .+ 1))
+for x in (1, 1f0, 1.0, true, "", :a, [1], [1.0], (1, 1), nothing)
+    println(x)
+    println("$x ", x)
+end
 end)";
 
 void check(Session &session, const std::string &text) {

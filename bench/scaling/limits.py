@@ -29,6 +29,14 @@ def self_inclusion() -> Iterator[str]:
     yield "include(@__FILE__)"
 
 
+def endless_signature() -> Iterator[str]:
+    yield "spin() = while true end\nf(x::spin()) = 1"
+
+
+def nested_finally() -> Iterator[str]:
+    yield "g() = error()\nfunction f()\n" + "try g() finally " * 40 + "end " * 41 + "\nf()"
+
+
 def macro_chain() -> Iterator[str]:
     yield "macro level0() :(0) end\n"
     yield from (f"macro level{i + 1}() :(@level{i}) end\n" for i in range(201))
@@ -69,6 +77,8 @@ EXCESSES = [
     Excess("nesting of expressions", nested_expression, "nested more than"),
     Excess("nesting of blocks", nested_blocks, "nested more than"),
     Excess("include depth", self_inclusion, "`include` is nested"),
+    Excess("calls at compile time", endless_signature, "has not ended"),
+    Excess("nested `finally`", nested_finally, "nested too deeply"),
     Excess("macro depth", macro_chain, "macro expansion"),
     Excess("macro output", macro_growth, "macro expansion"),
     Excess("specialisation depth", specialization_chain, "[limit-exceeded]"),

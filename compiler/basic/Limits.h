@@ -8,6 +8,12 @@ namespace krn {
 inline constexpr size_t kMaxFileBytes = size_t{16} << 20;
 inline constexpr unsigned kMaxNesting = 2000;
 inline constexpr unsigned kMaxIncludeDepth = 100;
+/// Times that `check` or `compile` follows an `include`.
+inline constexpr size_t kMaxIncludes = 10000;
+/// Calls that `check` or `compile` makes to evaluate a type in a signature, or the condition of `@static`.
+inline constexpr size_t kMaxCompileTimeCalls = 2000000;
+/// Values in a function, up to which a `finally` inside another is still copied for each way out.
+inline constexpr size_t kMaxValuesForNestedFinally = 100000;
 inline constexpr unsigned kMaxMacroDepth = 200;
 /// Syntax nodes that the macros in one definition or statement may produce.
 inline constexpr size_t kMaxExpansionNodes = 200000;

@@ -24,7 +24,7 @@ std::vector<uint32_t> &changesOfOwner() {
 }
 
 SourceFile &append(std::string path, bool isLibrary) {
-  uint32_t base = files().empty() ? 1 : files().back().base + files().back().text.size() + 1;
+  uint32_t base = sourceBytes() + 1;
   SourceFile &file = files().emplace_back();
   file.path = std::move(path);
   file.base = bases().emplace_back(base);
@@ -50,6 +50,8 @@ const SourceFile &addEmbeddedSource(std::string path, std::string_view text) {
   file.text = text;
   return file;
 }
+
+size_t sourceBytes() { return files().empty() ? 0 : files().back().base + files().back().text.size(); }
 
 void removeLastSource() {
   files().pop_back();

@@ -45,6 +45,9 @@ const SourceFile &addEmbeddedSource(std::string path, std::string_view text);
 /// Takes back the last `addSource`. Nothing may refer to its text any more.
 void removeLastSource();
 
+/// Of all the text so far.
+size_t sourceBytes();
+
 const SourceFile *fileOf(Location location);
 Position positionOf(Location location);
 std::string_view textOf(Location location);

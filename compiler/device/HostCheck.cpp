@@ -6,6 +6,9 @@
 namespace krn {
 namespace {
 
+/// For one statement.
+constexpr size_t kMaxErrors = 100;
+
 class HostCheck final : public Walk {
 public:
   HostCheck(Diagnostics &diagnostics, std::vector<LaunchSite> &launches)
@@ -57,8 +60,9 @@ private:
       for (auto [block, typed] : llvm::zip(function.code->blocks, function.blocks))
         for (auto [index, instruction] : llvm::enumerate(block.instructions)) {
           Location place = instruction.location;
-          if (instruction.op != Op::Call || place.end() < failing.end() || !textOf(place).starts_with("@cuda ") ||
-              (index < typed.steps.size() && &instruction != caller.instruction) || !neverReturns(*caller.step))
+          if (instruction.op != Op::Call || place.end() < failing.end() ||
+              (index < typed.steps.size() && &instruction != caller.instruction) || !neverReturns(*caller.step) ||
+              !textOf(place).starts_with("@cuda "))
             continue;
           Diagnostic leftOut(DiagnosticKind::UnknownLaunch, place,
                              "this launch is left out, as an error comes before it");
@@ -75,7 +79,7 @@ private:
     // The library has branches that inference cannot rule out, so its errors count only if the user's call cannot
     // return.
     const Caller *user = userCaller();
-    bool counts = user && (user == &path.back() || neverReturns(*user->step));
+    bool counts = user && reported.size() < kMaxErrors && (user == &path.back() || neverReturns(*user->step));
     if (std::optional<Diagnostic> problem = counts ? commonProblem(instruction, step, certain) : std::nullopt;
         problem && certain && !isCaught()) {
       ++problemCount;

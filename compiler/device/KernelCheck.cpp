@@ -7,6 +7,7 @@
 #include <llvm/ADT/MapVector.h>
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/TimeProfiler.h>
+#include <map>
 
 namespace krn {
 namespace {
@@ -232,12 +233,21 @@ private:
     add(Rank::Lost, error.help("convert the values to one type"));
   }
 
+  /// The limit may be reached in any callee, so the one to blame is the one that most of the calls under way are to.
+  std::string runawayText(const CallCase &call) const {
+    std::map<std::string, size_t> depths{{functionName(call.arguments[0].type()), 1}};
+    for (const Caller &caller : path)
+      ++depths[caller.specialization->name()];
+    auto [name, depth] = *llvm::max_element(depths, llvm::less_second());
+    return depth > 2 ? ticked(name) + " keeps calling itself with new argument types"
+                     : "this kernel needs too many compiled copies of its functions";
+  }
+
   void checkCall(const Instruction &instruction, const CallCase &call) {
     if (call.kind == Kind::TooDeep) {
       if (problems.empty())
         add(Rank::Stated,
-            Diagnostic(DiagnosticKind::LimitExceeded, {},
-                       ticked(functionName(call.arguments[0].type())) + " keeps calling itself with new argument types")
+            Diagnostic(DiagnosticKind::LimitExceeded, {}, runawayText(call))
                 .note({}, "a method may be specialised " + std::to_string(kMaxSpecializationDepth) +
                               " calls deep, or " + std::to_string(kMaxTypeGrowth) +
                               " if its types grow, and a kernel may have " + std::to_string(kMaxSpecializations) +
@@ -328,6 +338,8 @@ Specialization *checkKernel(Inference &inference, Types types, Location launch, 
   check.run(diagnostics);
   if (check.passed())
     return &kernel;
+  if (llvm::any_of(diagnostics, [](const Diagnostic &each) { return each.kind == DiagnosticKind::LimitExceeded; }))
+    return nullptr;
   // A call that cannot return hides the code after it, which may have errors of its own.
   Diagnostics more;
   KernelCheck(inference.recovering().infer(match), launch, {.needsValues = options.needsValues}).run(more);

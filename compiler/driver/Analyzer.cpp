@@ -1,5 +1,6 @@
 #include "driver/Analyzer.h"
 
+#include "basic/Limits.h"
 #include "lower/Macros.h"
 #include "syntax/Parse.h"
 
@@ -14,7 +15,7 @@ static Abstract assumedOf(const Binding &binding) {
 }
 
 void Analyzer::analyzeFile(const std::string &path) {
-  session.inference.analyzing = true;
+  session.inference.analyzing = session.interpreter.runsNothing = true;
   if (!include(path, Module::main()))
     llvm::append_range(diagnostics, session.interpreter.describePending());
   if (Module::main().lookup(KRN_SYMBOL("#main")))
@@ -49,6 +50,9 @@ Value Analyzer::evaluate(const Node &statement, Module &module) {
   Diagnostics errors = session.interpreter.describePending(statement.location);
   bool unreadable = errors[0].kind <= DiagnosticKind::LimitExceeded;
   llvm::append_range(unreadable ? diagnostics : hostErrors, errors);
+  // A file that includes itself twice would reach the limit again and again.
+  if (errors[0].kind == DiagnosticKind::LimitExceeded && statement.isCallTo("include"))
+    includes = kMaxIncludes + 1;
   // What the statement should have defined is now unknown, and no further error.
   lacksPackage |= unreadable || statement.is(Head::Using) || statement.is(Head::Import);
   const Node *name = &statement;
@@ -81,8 +85,13 @@ Value Analyzer::evaluateIf(const Node &node, Module &module) {
 
 Value Analyzer::runStatement(const Node &statement, Module &module) {
   if (statement.isCallTo("include") && statement.size() == 2) {
-    if (Value path = knownValue(statement[1], module); path.type() == core.string)
-      return include(std::string(path.asString()), module);
+    if (Value path = knownValue(statement[1], module); path.type() == core.string) {
+      if (++includes == kMaxIncludes + 1)
+        diagnostics.emplace_back(DiagnosticKind::LimitExceeded, statement.location,
+                                 "files are included more than " + std::to_string(kMaxIncludes) + " times");
+      if (includes <= kMaxIncludes)
+        return include(std::string(path.asString()), module);
+    }
     lacksPackage = true;
   }
   if (statement.is(Head::Const) && statement[0].is(Head::Assign)) {

@@ -47,6 +47,7 @@ private:
   std::vector<std::pair<Symbol, Diagnostics>> brokenDefinitions; ///< Of functions.
   llvm::DenseMap<const Type *, const Specialization *> passed;   ///< Kernels, by the tuple of their types.
   unsigned uncertainty = 0;                                      ///< How many undecided `if`s are open.
+  size_t includes = 0;
   bool lacksPackage = false;
 };
 

@@ -1,5 +1,6 @@
 #include "eval/Interpreter.h"
 
+#include "basic/Limits.h"
 #include "ir/Subtype.h"
 #include "lower/Macros.h"
 
@@ -13,6 +14,8 @@ namespace {
 /// Interpreting this many calls takes about as long as compiling a loop.
 constexpr uint64_t kHotLoop = 150000;
 constexpr uint64_t kCallsWorthCompiling = 8;
+/// Passing sixteen arguments takes about as long as a call.
+constexpr uint64_t kBytesOfWorkForArgument = 64;
 constexpr uint32_t kHotRecursion = 3000;
 
 using Registers = llvm::SmallVector<Value, 24>;
@@ -137,6 +140,10 @@ Value Interpreter::executeCall(const Code &code, const Instruction &instruction,
     else
       arguments.push_back(take(code, operand, registers));
   }
+  if (arguments.size() > kMaxValueBytes / sizeof(Value))
+    return raise({valueTooLarge({})});
+  if (isTooMuch(arguments.size(), kBytesOfWorkForArgument))
+    return overstep();
   if (!instruction.hasKeywords)
     return call(arguments, nullptr, &instruction.lastMatch);
   return call(Values(arguments).first(arguments.size() - 1), &arguments.back(), &instruction.lastMatch);
@@ -366,7 +373,20 @@ Value Interpreter::callAtCompileTime(Values functionAndArguments) {
 }
 
 Value Interpreter::runAtCompileTime(const Code &code, Values arguments) {
-  return unrestricted([&] { return run(code, arguments); });
+  bool gaveUp = false;
+  Value result = unrestricted([&] {
+    if (runsNothing && !code.module->isLibrary())
+      tickLimit = ticks + kMaxCompileTimeCalls;
+    Value value = run(code, arguments);
+    gaveUp = overstepped;
+    return value;
+  });
+  return gaveUp ? unrestricted([&] {
+    return raise({Diagnostic(DiagnosticKind::LimitExceeded, {},
+                             "this must be evaluated to compile the program, and has not ended after " +
+                                 std::to_string(kMaxCompileTimeCalls) + " calls")});
+  })
+                : result;
 }
 
 void Interpreter::addMethod(Method &method) {

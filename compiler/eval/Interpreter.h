@@ -122,6 +122,7 @@ public:
   Side side = Side::Host;
   JitPolicy jit = JitPolicy::WhenHot;
   bool interactive = false;
+  bool runsNothing = false; ///< For `check` and `compile`, which must end even if the program does not.
   std::vector<std::string> arguments;
   std::string programFile;
 

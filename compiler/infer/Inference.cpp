@@ -131,6 +131,9 @@ bool Inference::fold(Specialization &specialization) {
   Value keywords = specialization.keywords.constant();
   Dependencies used;
   specialization.result = Abstract::of(folder(values, keywords ? &keywords : nullptr, specialization.side, used));
+  // Running this many calls takes about as long as inferring one.
+  constexpr size_t kCallsForSpecialization = 10;
+  budgetEnd -= std::min(budgetEnd, used.matches.size() / kCallsForSpecialization);
   specialization.state = State::Done;
   specialization.isRemovable = true;
   stack.push_back(&specialization);

@@ -74,6 +74,15 @@ bool acceptsArguments(Builtin builtin, Types types) {
     const Type *target = describedType(types[0]);
     return target->isBits() && types[1]->isBits() && target->layout().size == types[1]->layout().size;
   }
+  if (builtin == Builtin::NamedTuple && types[0] != core.any) {
+    const Type *names = types[0]->name == core.val ? types[0]->parameters[0] : core.any;
+    return names->is(TypeKind::Literal) && names->literal.type() == tupleType(TypeList(types.size() - 1, core.symbol));
+  }
+  if (builtin == Builtin::NewClosure && types[0] != core.any) {
+    const TypeName *closure = describedType(types[0])->unwrapped()->name;
+    return closure && Types(closure->fieldTypes) == Types(closure->variables) &&
+           closure->variables.size() + 1 == types.size() && closure->kind == TypeName::Kind::Struct;
+  }
   return true;
 }
 

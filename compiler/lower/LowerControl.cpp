@@ -1,4 +1,5 @@
 // Branches, loops, `let`, `try` and `return`.
+#include "basic/Limits.h"
 #include "lower/Lowerer.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -112,6 +113,15 @@ void Lowerer::emitReturn(Operand value, Location location) {
 }
 
 /// Lowers, on the way out of them, the `finally` blocks beyond the first `depth`.
+/// Each way out of a `try` gets a copy, so nesting multiplies them.
+void Lowerer::lowerCleanup(const Node &body) {
+  llvm::SaveAndRestore nested(shared.openCleanups, shared.openCleanups + 1);
+  if (shared.openCleanups == 1 || code->slots.size() < kMaxValuesForNestedFinally)
+    lowerScoped(body);
+  else
+    error({DiagnosticKind::LimitExceeded, body.location, "`finally` blocks are nested too deeply here"});
+}
+
 void Lowerer::runCleanups(size_t depth) {
   llvm::SaveAndRestore savedCleanups(cleanups);
   llvm::SaveAndRestore savedScopes(scopes);
@@ -122,7 +132,7 @@ void Lowerer::runCleanups(size_t depth) {
     scopes.resize(cleanup.scopeDepth);
     handler = cleanup.outerHandler;
     startBlock(newBlock());
-    lowerScoped(*cleanup.body);
+    lowerCleanup(*cleanup.body);
   }
 }
 
@@ -305,12 +315,12 @@ Operand Lowerer::lowerTry(const Node &node) {
   cleanups.pop_back();
   handler = outer;
   startBlock(newBlock());
-  lowerScoped(cleanup);
+  lowerCleanup(cleanup);
   jump(done);
   startBlock(recovery);
   Operand exception = emitValue(Op::Caught, {node.location.offset, 3});
   code->blocks[current].instructions.back().isImplicit = true;
-  lowerScoped(cleanup);
+  lowerCleanup(cleanup);
   call(Builtin::Rethrow, {exception}, node.location);
   emit(Op::Return, node.location, {nothing()});
   startBlock(done);

@@ -306,6 +306,9 @@ Operand Lowerer::lowerNamedTuple(const Nodes &entries, Location location) {
   auto flush = [&] {
     if (result && names.empty())
       return;
+    if (auto splat = llvm::find_if(values, [](const Node *each) { return each->is(Head::Splat); });
+        splat != values.end())
+      invalid(**splat, "`...` cannot follow a keyword's value");
     Operands operands = lowerArguments(values);
     operands.insert(operands.begin(), constant(valOf(tupleValue(names))));
     Operand part = call(Builtin::NamedTuple, operands, location);

@@ -32,6 +32,7 @@ struct Lowering {
   const Type *constructed = nullptr;
   /// Variables that must be shared with closures through a box. Finding one means lowering again.
   std::set<std::pair<uint64_t, uint64_t>> boxed; ///< By place and name.
+  unsigned openCleanups = 0;
   bool foundBox = false;
   unsigned clock = 0;
   unsigned unrolling = 1;
@@ -137,6 +138,7 @@ private:
   void lowerIteration(std::span<const Node *const> iterations, Operand element, const Node &body, BlockId next,
                       BlockId exit);
   void lowerLoopJump(const Node &node);
+  void lowerCleanup(const Node &body);
   void runCleanups(size_t depth);
   Operand lowerLet(const Node &node);
   Operand lowerTry(const Node &node);

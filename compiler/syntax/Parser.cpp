@@ -200,6 +200,8 @@ const SourceFile *readSource(const std::string &path, Diagnostics &errors) {
   else if (!file.eof())
     errors.emplace_back(DiagnosticKind::UnreadableFile, Location(),
                         "cannot read " + ticked(path) + ": " + std::strerror(errno));
+  else if (sourceBytes() + text.size() > INT32_MAX)
+    errors.emplace_back(DiagnosticKind::LimitExceeded, Location(), "the program has read more than 2 GiB of source");
   return errors.empty() ? &addSource(path, std::move(text)) : nullptr;
 }
 
