@@ -1,6 +1,7 @@
 // What a kernel may do and give.
 #include "basic/Limits.h"
 #include "device/Walk.h"
+#include "infer/Size.h"
 #include "lower/Lower.h"
 #include "runtime/KernelAbi.h"
 
@@ -295,6 +296,11 @@ private:
     for (const CallCase &call : step.cases)
       checkCall(instruction, call);
     descend(step, certain);
+    if (problems.empty() && isTooLargeToCompile(step.result))
+      add(Rank::Stated, Diagnostic(DiagnosticKind::LimitExceeded, {},
+                                   "this value takes more than " + std::to_string(kMaxCompiledValueBytes >> 10) +
+                                       " KiB, which is too much for a thread")
+                            .help("keep large data in an array"));
     for (const CallCase &call : step.cases)
       if (call.builtin == Builtin::LaunchChild && call.callee)
         checkResult(*call.callee);

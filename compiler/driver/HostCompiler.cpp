@@ -1,6 +1,9 @@
 #include "driver/HostCompiler.h"
 
+#include "infer/Size.h"
+
 #include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/SetVector.h>
 #include <llvm/Support/SaveAndRestore.h>
 #include <llvm/Support/TimeProfiler.h>
 
@@ -48,6 +51,20 @@ bool canCompile(const Code &code, BlockId head) {
       });
 }
 
+bool hasHugeValues(const Specialization &root) {
+  llvm::SetVector<const Specialization *> reached;
+  reached.insert(&root);
+  bool found = false;
+  for (size_t next = 0; next < reached.size() && !found; ++next)
+    forEachStep(*reached[next], [&](const Instruction &, const Step &step) {
+      found |= isTooLargeToCompile(step.result) || llvm::any_of(step.operands, isTooLargeToCompile);
+      for (const CallCase &call : step.cases)
+        if (call.kind == CallCase::Kind::Invoke)
+          reached.insert(call.callee);
+    });
+  return found;
+}
+
 } // namespace
 
 HostCompiler::HostCompiler(Inference &inference, Launcher &launcher) : inference(inference) {
@@ -71,9 +88,9 @@ void HostCompiler::compile(const Match &match) {
   llvm::SaveAndRestore allocations(hostAllocations());
   const Specialization &root = inference.infer(match);
   auto &[pinned, entry] = entries[&root];
-  if (!entry) {
+  if (!pinned) {
     pinned = pin(root);
-    entry = compileHostCode(root, Interpreter::get().interactive);
+    entry = hasHugeValues(root) ? nullptr : compileHostCode(root, Interpreter::get().interactive);
   }
   match.compiled = reinterpret_cast<decltype(match.compiled)>(entry.get());
 }
@@ -127,14 +144,15 @@ const HostCompiler::Variant *HostCompiler::compileLoop(const Code &code, const M
     if (step.isGuarded)
       variant.globals.emplace_back(instruction.binding->resolve(), step.result.type());
   });
-  variant.entry = compileHostCode(*variant.root, Interpreter::get().interactive);
+  if (!hasHugeValues(*variant.root))
+    variant.entry = compileHostCode(*variant.root, Interpreter::get().interactive);
   return &variants.emplace_back(std::move(variant));
 }
 
 std::optional<Resumption> HostCompiler::runLoop(const Code &code, const Method *method, BlockId head,
                                                 Value *registers) {
   const Variant *variant = compileLoop(code, method, head, registers);
-  if (!variant)
+  if (!variant || !variant->entry)
     return std::nullopt;
   uint64_t exit = reinterpret_cast<uint64_t (*)(Value *)>(variant->entry.get())(registers);
   displaced.clear();

@@ -20,7 +20,7 @@ private:
   struct Variant {
     Pinned root;
     std::vector<std::pair<const Binding *, const Type *>> globals;
-    MachineCode entry;
+    MachineCode entry; ///< Null if it is left to the interpreter.
   };
 
   const Variant *compileLoop(const Code &code, const Method *method, BlockId head, const Value *registers);
