@@ -13,3 +13,7 @@ endforeach()
 target_link_libraries(fuzz-parser PRIVATE krn-syntax)
 target_link_libraries(fuzz-check PRIVATE krn-driver)
 target_sources(fuzz-check PRIVATE Mutator.cpp)
+if(KRN_SANITIZE)
+  # Check.cpp names the bounds of the coverage counters, which would hide them from its own instrumentation.
+  target_compile_options(fuzz-check PRIVATE -fno-sanitize=fuzzer-no-link)
+endif()

@@ -69,3 +69,5 @@ for tool in ("ptxas", "nvcc", "nvdisasm"):
     if shutil.which(tool, path=search_path):
         config.available_features.add(tool)
 config.available_features.update(filter(importlib.util.find_spec, ("torch", "cupy")))
+if Path(config.toolkit, "nvvm/libdevice/libdevice.10.bc").exists():
+    config.available_features.add("libdevice")

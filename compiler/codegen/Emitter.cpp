@@ -141,7 +141,7 @@ bool Emitter::enterBlock(BlockId block) {
   llvm::BasicBlock *before = builder.GetInsertBlock(), *head = newBlock();
   builder.CreateBr(head);
   builder.SetInsertPoint(head);
-  for (unsigned slot : code.flow().assignedInLoop[block].set_bits()) {
+  for (Register slot : code.flow().assignedInLoop[block]) {
     frame->values[slot].hold = Hold::Register;
     for (llvm::Value *&scalar : frame->values[slot].scalars) {
       llvm::PHINode *phi = builder.CreatePHI(scalar->getType(), 2);
@@ -167,7 +167,7 @@ void Emitter::flowTo(BlockId target) {
     pollAtBackEdge(target);
   std::vector<Item> items(specialization.code->slotCount());
   for (auto [slot, type] : typed.entry) {
-    if (type.isBottom() || (backwards && !specialization.code->flow().assignedInLoop[target][slot]))
+    if (type.isBottom() || (backwards && !specialization.code->flow().assignedInLoop[target].contains(slot)))
       continue;
     items[slot] = convert(frame->values[slot], type);
     if (items[slot].hold == Hold::Self) { // It had to be boxed.

@@ -126,9 +126,10 @@ void Emitter::leaveLoop(BlockId block, size_t index, bool threw) {
   for (Register each = 0; resumed != kNoBlock && each < code.registerCount; ++each) {
     const Item &item = frame->values[each];
     bool midway = !threw && frame->specialization.contains(block);
-    bool needed = each >= code.slotCount() ? midway
-                                           : code.flow().assignedInLoop[frame->specialization.loopHead][each] &&
-                                                 (midway || code.flow().liveIn[resumed][each]);
+    bool needed = each >= code.slotCount()
+                      ? midway
+                      : code.flow().assignedInLoop[frame->specialization.loopHead].contains(each) &&
+                            (midway || code.flow().liveIn[resumed].contains(each));
     if (!needed || item.type.isBottom())
       continue;
     Scalars value = owned(box(item)).scalars;

@@ -57,7 +57,7 @@ void findUnstableVariables(const Specialization &function, Diagnostics &warnings
       const Type *type = value.type();
       Types members = membersOf(type);
       if (code.blocks[id].loopEnd == kNoBlock || !slot.name || !isUserCode(slot.location) ||
-          members.size() - llvm::count(members, core.nothing) < 2 || !code.flow().assignedInLoop[id][index])
+          members.size() - llvm::count(members, core.nothing) < 2 || !code.flow().assignedInLoop[id].contains(index))
         continue;
       warnings.push_back(Diagnostic(DiagnosticKind::UnstableVariable, slot.location,
                                     ticked(slot.name.plain().text()) + " changes type in a loop: it is " +

@@ -112,15 +112,15 @@ const HostCompiler::Variant *HostCompiler::compileLoop(const Code &code, const M
     slot = fresh;
   }
   auto &variants = *static_cast<std::list<Variant> *>(slot.get());
-  const llvm::BitVector &live = code.flow().liveIn[head];
+  const SlotSet &live = code.flow().liveIn[head];
   for (const Variant &variant : variants) {
-    auto fits = [&](unsigned index) {
+    auto fits = [&](Register index) {
       Abstract expected = variant.root->entry[index];
       return expected == expected.widened()
                  ? registers[index].type() == (expected.isBottom() ? nullptr : expected.type())
                  : identical(registers[index], expected.constant());
     };
-    if (variant.root->isValid() && llvm::all_of(live.set_bits(), fits) &&
+    if (variant.root->isValid() && llvm::all_of(live, fits) &&
         llvm::all_of(variant.globals, [](auto guess) { return guess.first->value.type() == guess.second; }))
       return &variant;
   }
@@ -132,9 +132,8 @@ const HostCompiler::Variant *HostCompiler::compileLoop(const Code &code, const M
   llvm::TimeTraceScope timing("CompileLoop");
   llvm::SaveAndRestore allocations(hostAllocations());
   std::vector<Abstract> slots(code.slotCount());
-  for (unsigned index : live.set_bits()) {
-    bool isTypeVariable = method && index < static_cast<size_t>(code.entryCount) &&
-                          index + method->variables.size() >= static_cast<size_t>(code.entryCount);
+  for (Register index : live) {
+    bool isTypeVariable = method && index < code.entryCount && index + std::ssize(method->variables) >= code.entryCount;
     if (registers[index])
       slots[index] = isTypeVariable ? Abstract::of(registers[index]) : Abstract(registers[index].type());
   }

@@ -1,6 +1,7 @@
 // Data flow through one body of code.
 #include "infer/Inference.h"
 
+#include <llvm/ADT/BitVector.h>
 #include <llvm/ADT/STLExtras.h>
 
 namespace krn {
@@ -34,11 +35,12 @@ private:
       for (Register slot = 0; slot < code.entryCount; ++slot)
         block.entry.emplace_back(slot, Abstract());
     else if (changed)
-      for (unsigned slot : code.flow().liveIn[target].set_bits())
+      for (Register slot : code.flow().liveIn[target])
         block.entry.emplace_back(slot, Abstract());
     for (auto &[slot, known] : block.entry) {
       // A constant that the loop overwrites would only waste a round.
-      Abstract incoming = isLoop && code.flow().assignedInLoop[target][slot] ? values[slot].widened() : values[slot];
+      Abstract incoming =
+          isLoop && code.flow().assignedInLoop[target].contains(slot) ? values[slot].widened() : values[slot];
       Abstract merged = join(known, incoming);
       changed |= std::exchange(known, merged) != merged;
     }

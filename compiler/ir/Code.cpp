@@ -1,6 +1,7 @@
 // The last steps in making code, and facts about its slots.
 #include "ir/Code.h"
 
+#include <llvm/ADT/BitVector.h>
 #include <llvm/ADT/STLExtras.h>
 
 namespace krn {
@@ -102,13 +103,14 @@ void checkUnsetVariables(Code &code) {
       variableOf[index] = count++;
   if (count == 0)
     return;
-  std::vector<llvm::BitVector> unsetIn(code.blocks.size(), llvm::BitVector(count));
-  unsetIn[0].set();
+  std::vector<llvm::BitVector> unsetIn(code.blocks.size());
+  unsetIn[0].resize(count, true);
   // Each variable is reset on entering its scope, so one pass forward sees all that a back edge could bring.
   std::vector<Register> flagOf(code.slots.size(), kNoRegister);
   std::vector<std::tuple<size_t, size_t, Register>> checks;
   for (auto [id, block] : llvm::enumerate(code.blocks)) {
-    llvm::BitVector unset = unsetIn[id];
+    llvm::BitVector unset = std::move(unsetIn[id]);
+    unset.resize(count);
     if (block.handler != kNoBlock)
       unsetIn[block.handler] |= unset;
     for (auto [index, instruction] : llvm::enumerate(block.instructions)) {
@@ -123,7 +125,7 @@ void checkUnsetVariables(Code &code) {
       updateUnset(instruction, unset, variableOf);
     }
     for (BlockId target : block.instructions.back().targets)
-      if (target != kNoBlock)
+      if (target > static_cast<BlockId>(id))
         unsetIn[target] |= unset;
   }
   auto constant = [&](Value value) {
@@ -178,28 +180,44 @@ void finalize(Code &code, llvm::ArrayRef<BlockId> order) {
   countInstructions(code);
 }
 
+void SlotSet::add(Register slot) {
+  if (auto *place = llvm::lower_bound(*this, slot); place == end() || *place != slot)
+    insert(place, slot);
+}
+
+void SlotSet::remove(Register slot) {
+  if (auto *place = llvm::lower_bound(*this, slot); place != end() && *place == slot)
+    erase(place);
+}
+
+void SlotSet::addAll(const SlotSet &other) {
+  SlotSet both;
+  std::set_union(begin(), end(), other.begin(), other.end(), std::back_inserter(both));
+  *this = std::move(both);
+}
+
 const SlotFlow &Code::flow() const {
   if (cachedFlow)
     return *cachedFlow;
   cachedFlow = std::make_unique<SlotFlow>();
   SlotFlow &flow = *cachedFlow;
-  flow.liveIn.assign(blocks.size(), llvm::BitVector(slots.size()));
+  flow.liveIn.resize(blocks.size());
   flow.assignedInLoop.resize(blocks.size());
   for (bool changed = true; changed;) {
     changed = false;
     for (size_t id = blocks.size(); id-- > 0;) {
-      llvm::BitVector live(slots.size());
+      SlotSet live;
       for (BlockId next : successors(blocks[id]))
-        live |= flow.liveIn[next];
+        live.addAll(flow.liveIn[next]);
       for (const Instruction &instruction : llvm::reverse(blocks[id].instructions)) {
         if (instruction.result != kNoRegister && instruction.result < slotCount())
-          live.reset(instruction.result);
+          live.remove(instruction.result);
         for (Operand operand : instruction.operands)
           if (!operand.isConstant && operand.index < slotCount())
-            live.set(operand.index);
+            live.add(operand.index);
       }
       if (blocks[id].handler != kNoBlock)
-        live |= flow.liveIn[blocks[id].handler];
+        live.addAll(flow.liveIn[blocks[id].handler]);
       changed |= hasLoops && live != flow.liveIn[id];
       flow.liveIn[id] = std::move(live);
     }
@@ -207,11 +225,10 @@ const SlotFlow &Code::flow() const {
   for (auto [id, head] : llvm::enumerate(blocks)) {
     if (head.loopEnd == kNoBlock)
       continue;
-    flow.assignedInLoop[id].resize(slots.size());
     for (const Block &block : llvm::ArrayRef(blocks).slice(id, head.loopEnd - id + 1))
       for (const Instruction &instruction : block.instructions)
         if (instruction.result != kNoRegister && instruction.result < slotCount())
-          flow.assignedInLoop[id].set(instruction.result);
+          flow.assignedInLoop[id].add(instruction.result);
   }
   return flow;
 }

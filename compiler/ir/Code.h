@@ -12,7 +12,7 @@
 #include "syntax/Region.h"
 #include "syntax/Signature.h"
 
-#include <llvm/ADT/BitVector.h>
+#include <algorithm>
 
 namespace krn {
 
@@ -77,10 +77,18 @@ struct Slot {
   Location location;
 };
 
+/// In order. A long function has many blocks and many slots, but few of those matter in each block.
+struct SlotSet : llvm::SmallVector<Register, 10> {
+  bool contains(Register slot) const { return std::ranges::binary_search(*this, slot); }
+  void add(Register slot);
+  void remove(Register slot);
+  void addAll(const SlotSet &other);
+};
+
 /// What passes that compile code need to know of its slots.
 struct SlotFlow {
-  std::vector<llvm::BitVector> liveIn;         ///< By block.
-  std::vector<llvm::BitVector> assignedInLoop; ///< By the block at the head of a loop.
+  std::vector<SlotSet> liveIn;         ///< By block.
+  std::vector<SlotSet> assignedInLoop; ///< By the block at the head of a loop.
 };
 
 /// On entry the slots hold the function, its positional parameters, its keywords if it takes any, and the values of its
