@@ -1,8 +1,10 @@
 // Choosing the device, and its memory, streams and events.
 #include "driver/Launcher.h"
 
+#include "device/Check.h"
 #include "runtime/Toolkit.h"
 
+#include <llvm/Support/SaveAndRestore.h>
 #include <llvm/Support/TimeProfiler.h>
 #include <random>
 
@@ -20,6 +22,19 @@ void quietly(llvm::function_ref<void()> action) {
   } catch (const DeviceError &) {
     return;
   }
+}
+
+/// Does ahead of time what the first launch of any program would.
+void rehearse(Inference &inference) {
+  llvm::SaveAndRestore allocations(hostAllocations());
+  Module &cuda = *LibraryLoader::instance->package(KRN_SYMBOL("CUDA"));
+  inference.resultOf(cuda.lookup(KRN_SYMBOL("rehearsal")).type(), Side::Host);
+  const Type *array = cuda.lookup(KRN_SYMBOL("RehearsalArray")).asType();
+  Diagnostics errors;
+  if (const Specialization *kernel =
+          checkKernel(inference, {cuda.lookup(KRN_SYMBOL("rehearsal_kernel")).type(), array, array}, {}, {}, errors))
+    compileToPtx(KernelRequest{kernel}, {.lines = PtxOptions::Lines::Tables});
+  report(errors);
 }
 
 /// The part that all of a device's resources share.
@@ -80,6 +95,9 @@ void Launcher::warmUp() {
 Device &Launcher::open() {
   llvm::TimeTraceScope timing("OpenDevice");
   warmUp();
+  // A GPU takes hundreds of milliseconds to start, and finding that there is none takes a few.
+  if (starting.valid() && starting.wait_for(std::chrono::milliseconds(20)) == std::future_status::timeout)
+    rehearse(inference);
   if (starting.valid())
     opened = starting.get();
   if (!opened && options.choice == DeviceChoice::Gpu)

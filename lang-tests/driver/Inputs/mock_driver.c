@@ -4,6 +4,7 @@
 //   MOCK_LOG=1           print each link, load, unload and launch to standard error
 //   MOCK_VERSION=11000   the CUDA version (default 13000), which decides the functions and the PTX that it has
 //   MOCK_INIT_ERROR=100  what cuInit returns; 100 says that there is no device
+//   MOCK_START_MS=200    how long cuInit takes
 //   MOCK_CAPABILITY=61   the chip (default 90)
 //   MOCK_REGISTERS=128   of each kernel's threads (default 32), which limits the size of a block
 //   MOCK_CRASH_AT=2      this launch makes an illegal access, which the next wait finds and every later call reports
@@ -16,6 +17,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #define TOTAL_MEMORY ((size_t)80 << 30)
 #define ALIGNMENT 256
@@ -58,6 +60,7 @@ CUresult cuInit(unsigned flags) {
   logging = setting("MOCK_LOG", 0);
   registers = setting("MOCK_REGISTERS", 32);
   crashAt = setting("MOCK_CRASH_AT", 0);
+  usleep(1000 * setting("MOCK_START_MS", 0));
   return setting("MOCK_INIT_ERROR", CUDA_SUCCESS);
 }
 
