@@ -14,6 +14,27 @@ static Abstract assumedOf(const Binding &binding) {
                               : Abstract(binding.assumedType ? binding.assumedType : core.bottom);
 }
 
+/// Whether no call on a value of this type can lead to the user's code, or is a `@cuda`.
+static bool isInert(const Type *type) {
+  const TypeName *name = type->unwrapped()->name;
+  return (!name || (name->module->isLibrary() && !name->name.text().starts_with("cuda_"))) &&
+         llvm::all_of(type->unwrapped()->parameters, [](const Type *each) { return isInert(each); });
+}
+
+/// Whether a statement, such as one that prints a result, only hands known data to the library.
+static bool isInert(const Code &code) {
+  auto isInertValue = [](const Value &value) {
+    return isInert(value.type()) && (value.type() != core.module || Module::fromValue(value).isLibrary());
+  };
+  return llvm::all_of(code.constants, isInertValue) && llvm::all_of(code.blocks, [&](const Block &block) {
+           return llvm::all_of(block.instructions, [&](const Instruction &each) {
+             const Binding *read = each.op == Op::GetGlobal ? each.binding->resolve() : nullptr;
+             return read ? (read->value ? isInertValue(read->value) : read->assumedType && isInert(read->assumedType))
+                         : !each.binding && each.op != Op::Define && each.op != Op::Error;
+           });
+         });
+}
+
 void Analyzer::analyzeFile(const std::string &path) {
   session.inference.analyzing = session.interpreter.runsNothing = true;
   if (!include(path, Module::main()))
@@ -167,6 +188,9 @@ Abstract Analyzer::inferStatement(const Node &statement, Module &module) {
   llvm::TimeTraceScope timing("InferStatement");
   static auto *kept = new std::vector<std::shared_ptr<const Code>>;
   const Code &code = *kept->emplace_back(lowerStatement(statement, module));
+  // It can neither hold a launch nor affect one.
+  if (forCode && !session.libraryIsExtended && isInert(code))
+    return Abstract::any();
   for (const Block &block : code.blocks)
     for (const Instruction &instruction : block.instructions)
       if (instruction.op == Op::Define)

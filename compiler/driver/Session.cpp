@@ -27,6 +27,12 @@ Session::Session(const DeviceOptions &options)
   interpreter.jit = jit == "always" ? JitPolicy::Always : jit == "never" ? JitPolicy::Never : JitPolicy::WhenHot;
 }
 
+void Session::methodAdded(const MethodTable &table, const Method &method) {
+  const TypeName *function = method.parameterTypes->parameters[0]->unwrapped()->name;
+  libraryIsExtended |= !function || function->module->isLibrary();
+  inference.methodAdded(table, method);
+}
+
 void Session::bindingChanged(const Binding &binding) {
   advanceWorld();
   inference.bindingChanged(binding);

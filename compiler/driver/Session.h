@@ -26,13 +26,14 @@ public:
   }
   void compile(const Match &match) override { host.compile(match); }
   Value callBuiltin(Builtin builtin, Values arguments) override;
-  void methodAdded(const MethodTable &table, const Method &method) override { inference.methodAdded(table, method); }
+  void methodAdded(const MethodTable &table, const Method &method) override;
   void bindingChanged(const Binding &binding) override;
   void moduleUsed(Module &user, Module &used) override;
   Value define(const Node &definition, Module &module) override { return topLevel->evaluate(definition, module); }
   Value include(const std::string &path, Module &module) override { return topLevel->include(path, module); }
   [[noreturn]] void exit(int status) override;
 
+  bool libraryIsExtended = false; ///< The user has added a constructor, or a method to a library function.
   Interpreter interpreter;
   Inference inference;
   Launcher launcher;
