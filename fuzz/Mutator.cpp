@@ -3,7 +3,7 @@
 #include "syntax/Parse.h"
 #include "syntax/Region.h"
 
-#include <cstring>
+#include <algorithm>
 #include <llvm/Support/SaveAndRestore.h>
 #include <random>
 
@@ -41,7 +41,7 @@ size_t graft(const std::string &text, const std::string &donor, uint8_t *out, si
     auto [from, count] = parts[random() % parts.size()];
     std::string result = std::string(text).replace(at, length, donor, from, count);
     if (result.size() <= room && result != text && !expressionsIn(result).empty())
-      return std::memcpy(out, result.data(), result.size()), result.size();
+      return std::ranges::copy(result, out).out - out;
   }
   return 0;
 }

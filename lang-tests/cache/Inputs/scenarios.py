@@ -27,7 +27,8 @@ def start(*options, binary=krn, folder=cache, **more):
 
 
 def finish(process, expected):
-    output = process.communicate()[0]
+    # LLVM's OpenMP library has its own complaints about a full disk.
+    output = "".join(line for line in process.communicate()[0].splitlines(True) if not line.startswith("OMP: "))
     assert (process.returncode, output) == (0, expected), (process.returncode, output)
 
 
@@ -93,7 +94,7 @@ def unwritable():
     limited = scratch / "limited"
     limited.write_text(f"#!/bin/sh\ntrap '' XFSZ\nulimit -f 1\nexec '{krn}' \"$@\"\n")
     limited.chmod(0o700)
-    finish(start(binary=limited, env={"KMP_WARNINGS": "0"}), expected)
+    finish(start(binary=limited), expected)
     assert all(path.stat().st_size <= 512 for path in entries())
     assert compilations(expected) >= 1
 
